@@ -1,0 +1,118 @@
+"""Documents as sampled curves in the simplex."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.geometry.kernels import Sample, token_weights
+from lowbow.ragged import batches, offsets_of, spans
+
+BATCH_TOKENS = 1 << 20
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves:
+    """One curve a document, as CSR rows whose entries are vectors over the samples.
+
+    Document `i` has the words `indices[indptr[i]:indptr[i + 1]]`, in rising order, and `values[e, l]` is the
+    probability of entry `e` at sample `l`, before smoothing. A document with no known token has no entries.
+    """
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.float32]
+    n_words: int
+    samples: tuple[Sample, ...]
+    smoothing: float = 0.0
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Documents, samples and words."""
+        return len(self), len(self.samples), self.n_words
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def __repr__(self) -> str:
+        return "<Curves: {:,} documents, {:,} samples, {:,} words>".format(*self.shape)
+
+    def __getitem__(self, rows: Any) -> Curves:
+        """The curves of some documents: by number, slice, list of numbers or mask."""
+        if isinstance(rows, tuple) and rows[1:] == (...,):  # as scikit-learn indexes
+            rows = rows[0]
+        starts = np.atleast_1d(self.indptr[:-1][rows])
+        lengths = np.atleast_1d(self.indptr[1:][rows]) - starts
+        if len(starts) and np.array_equal(starts[1:], (starts + lengths)[:-1]):
+            run = slice(starts[0], starts[-1] + lengths[-1])
+            indices, values = self.indices[run], self.values[run]
+        else:
+            entries = spans(starts, lengths)
+            indices, values = self.indices[entries], self.values.take(entries, axis=0)
+        return replace(self, indptr=offsets_of(lengths), indices=indices, values=values)
+
+    def toarray(self) -> NDArray[np.float64]:
+        """The smoothed histograms, dense: [document, sample, word]. A document without a curve is zeros."""
+        lengths = np.diff(self.indptr)
+        dense = np.zeros(self.shape)
+        dense[np.repeat(np.arange(len(self)), lengths), :, self.indices] = self.values
+        dense[lengths > 0] += self.smoothing
+        dense /= 1 + self.smoothing * self.n_words
+        return dense
+
+
+def concatenate(pieces: Sequence[Curves]) -> Curves:
+    """The documents of several sets of curves, which share their words and samples."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return replace(
+        pieces[0],
+        indptr=offsets_of(np.concatenate([np.diff(piece.indptr) for piece in pieces])),
+        indices=np.concatenate([piece.indices for piece in pieces]),
+        values=np.concatenate([piece.values for piece in pieces]),
+    )
+
+
+def build_curves(
+    offsets: NDArray[np.int64],
+    tokens: NDArray[np.int32],
+    word_weights: NDArray[np.float64],
+    samples: tuple[Sample, ...],
+    smoothing: float,
+) -> Curves:
+    """The curves of documents, of which the i-th is the word numbers `tokens[offsets[i]:offsets[i + 1]]`.
+
+    At each sample p(j) is the kernel's integral over the tokens of word j, times the word's weight, scaled to
+    sum to one.
+    """
+    pieces = []
+    for start, stop in list(batches(offsets, BATCH_TOKENS)) or [(0, 0)]:
+        lengths, words = np.diff(offsets[start : stop + 1]), tokens[offsets[start] : offsets[stop]]
+        arrays = _histograms(lengths, words, word_weights, samples)
+        pieces.append(Curves(*arrays, len(word_weights), samples, smoothing))
+    return concatenate(pieces)
+
+
+def _histograms(
+    lengths: NDArray[np.int64],
+    tokens: NDArray[np.int32],
+    word_weights: NDArray[np.float64],
+    samples: tuple[Sample, ...],
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    documents = len(lengths)
+    keys, entry_of_token = np.unique(np.repeat(np.arange(documents) << 32, lengths) | tokens, return_inverse=True)
+    row_of_entry, indices = keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)
+
+    # A token's weight depends only on its place and the document's length: one table serves each length.
+    distinct = np.unique(lengths[lengths > 0])
+    in_table = spans(offsets_of(distinct)[np.searchsorted(distinct, lengths)], lengths)
+    entry_weights = word_weights[indices]
+    values = np.empty((len(keys), len(samples)), np.float32)
+    for column, sample in enumerate(samples):
+        mass = np.bincount(entry_of_token, token_weights(sample, distinct)[in_table], len(keys)) * entry_weights
+        values[:, column] = mass / np.bincount(row_of_entry, mass, documents)[row_of_entry]
+    return offsets_of(np.bincount(row_of_entry, minlength=documents)), indices, values

@@ -1,0 +1,62 @@
+"""Smoothing kernels: where a curve is sampled, and how much each token weighs there."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kernel = Literal["gaussian", "beta"]
+Positions = Literal["midpoints", "endpoints"]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One point of a curve: a kernel at position `mu` with scale `sigma`, and its weight in a distance."""
+
+    kernel: Kernel
+    mu: float
+    sigma: float
+    weight: float
+
+
+def even_samples(kernel: Kernel, sigma: float, count: int, positions: Positions) -> tuple[Sample, ...]:
+    """`count` evenly spaced samples of equal weight."""
+    places = [(i + 0.5) / count if positions == "midpoints" else i / (count - 1) for i in range(count)]
+    return tuple(Sample(kernel, mu, sigma, 1 / count) for mu in places)
+
+
+def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
+    """The samples that differ, by their index. All with sigma = inf are one point: the bag of words."""
+    bags = [index for index, sample in enumerate(samples) if sample.sigma == inf]
+    distinct = {index: sample for index, sample in enumerate(samples) if sample.sigma != inf}
+    if bags:
+        distinct[bags[0]] = Sample("gaussian", 0.5, inf, sum(samples[index].weight for index in bags))
+    return distinct
+
+
+def token_weights(sample: Sample, lengths: NDArray[np.int64]) -> NDArray[np.float64]:
+    """The kernel's integral over each token of a document of each length, one document after another.
+
+    Token i of N weighs F(i / N) - F((i - 1) / N), up to a factor that is the same for the whole document.
+    """
+    if sample.sigma == inf:
+        return np.ones(lengths.sum())
+    ends = np.cumsum(lengths + 1)
+    edges = np.arange((lengths + 1).sum(), dtype=np.float64) - np.repeat(ends - lengths - 1, lengths + 1)
+    edges /= np.repeat(lengths, lengths + 1)
+    weights = np.diff(_distribution(sample, edges))
+    # Rounding can make a far tail step backwards by 1e-16.
+    return np.maximum(np.delete(weights, ends[:-1] - 1), 0.0)
+
+
+def _distribution(sample: Sample, edges: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The kernel's distribution function, up to a shift and a factor."""
+    from scipy import special
+
+    mu, sigma = sample.mu, sample.sigma
+    if sample.kernel == "beta":
+        return np.asarray(special.betainc(1 + mu / sigma, 1 + (1 - mu) / sigma, edges))
+    # erf is centred on zero, so that a wide kernel's small steps keep their digits.
+    return np.asarray(special.erf((edges - mu) / min(sigma, 1e9) / sqrt(2)))

@@ -1,0 +1,137 @@
+"""The four metrics, each as a function of the chord between two sparse vectors.
+
+A metric embeds the histogram at each sample as a sparse vector x. With h = |x - y|^2 / 2:
+
+    metric      x (c is the smoothing, m the number of words)       distance between points
+    fisher      (sqrt(p + c) - sqrt(c)) / sqrt(1 + c m)             2 asin(sqrt(h / 2))
+    hellinger   the same                                            sqrt(h)
+    euclidean   p / (1 + c m)                                       sqrt(2 h)
+    cosine      p / |p + c|, and one more coordinate if c > 0       h
+
+The distance of two curves is the weighted mean over their samples.
+"""
+
+from math import asin, pi, sqrt
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.errors import InputError, choices
+from lowbow.geometry.curves import Curves
+from lowbow.geometry.jit import called, compiled
+from lowbow.geometry.kernels import distinct_samples
+
+Metric = Literal["fisher", "hellinger", "euclidean", "cosine"]
+METRICS: tuple[Metric, ...] = get_args(Metric)
+FISHER, HELLINGER, EUCLIDEAN, COSINE = range(4)
+LARGEST_DISTANCE = {"fisher": pi / 2, "hellinger": 1.0, "euclidean": sqrt(2), "cosine": 1.0}
+
+
+class Points(NamedTuple):
+    """Curves embedded for a metric, in float64. No document is empty."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.float64]  # [entry, sample]
+    half_norms: NDArray[np.float64]  # [document, sample]: |x|^2 / 2
+    weights: NDArray[np.float64]  # [sample]
+    dimensions: int
+    metric: int
+
+
+def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
+    """Refuse arguments between which no distance is defined."""
+    if metric not in METRICS:
+        raise InputError(f'There is no metric "{metric}". {choices(metric, METRICS)}')
+    other = curves if other is None else other
+    for argument in curves, other:
+        if not isinstance(argument, Curves):
+            raise InputError(
+                f"Expected curves, not {type(argument).__name__}. Make them with LowbowVectorizer().fit_transform."
+            )
+    if (curves.n_words, curves.samples, curves.smoothing) != (other.n_words, other.samples, other.smoothing):
+        raise InputError(
+            "The two sets of curves differ in their words, samples or smoothing. "
+            "Transform both with the same fitted LowbowVectorizer."
+        )
+
+
+def embed(curves: Curves, metric: Metric) -> Points:
+    """The vectors whose chords give `metric`."""
+    samples = distinct_samples(curves.samples)
+    # Fresh, writable arrays of fixed types: anything else would make numba compile again.
+    indptr, indices = np.array(curves.indptr, np.int64), np.array(curves.indices, np.int32)
+    values = curves.values if len(samples) == len(curves.samples) else curves.values[:, list(samples)]
+    if metric == "cosine" and curves.smoothing:
+        indices = np.insert(indices, indptr[1:], curves.n_words)
+        values = np.insert(values, indptr[1:], 0, axis=0)
+        indptr += np.arange(len(indptr))
+    points = Points(
+        indptr,
+        indices,
+        np.array(values, np.float64, order="C"),
+        np.zeros((len(curves), len(samples))),
+        np.array([sample.weight for sample in samples.values()]),
+        curves.n_words + 1,
+        METRICS.index(metric),
+    )
+    _embed(points, float(curves.smoothing))
+    return points
+
+
+@compiled
+def _embed(points: Points, c: float) -> None:
+    values, metric = points.values, points.metric
+    total = 1 + c * (points.dimensions - 1)
+    shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
+    for row in range(len(points.half_norms)):
+        start, stop = points.indptr[row], points.indptr[row + 1]
+        for sample in range(values.shape[1]):
+            # The stored float32 values sum to one only within 1e-7, which would decide ties.
+            mass = squares = 0.0
+            for entry in range(start, stop):
+                mass += values[entry, sample]
+                squares += values[entry, sample] * values[entry, sample]
+            norm = sqrt(squares / (mass * mass) + shared)
+            scale = 1 / (mass * (norm if metric == COSINE else total))
+            if metric == COSINE and c > 0:
+                # The coordinate that carries `shared`. Reflected, it is small and still not negative.
+                values[stop - 1, sample] = max(0.0, 1 - sqrt(shared) / norm) / scale
+            floor, squares = sqrt(c / total), 0.0
+            for entry in range(start, stop):
+                x = values[entry, sample] * scale
+                if metric <= HELLINGER:
+                    x = x / (sqrt(x + floor * floor) + floor) if c > 0 else sqrt(x)
+                values[entry, sample] = x
+                squares += x * x
+            points.half_norms[row, sample] = squares / 2
+
+
+@called
+def exact_distance(a: Points, i: int, b: Points, j: int, dots: NDArray[np.float64]) -> float:
+    """The distance from a[i] to b[j] in float64. `dots` is scratch space, one number a sample.
+
+    Products are summed in the order of the words, as the norms were. So the result is symmetric to the last
+    bit, and exactly zero for equal curves.
+    """
+    for sample in range(len(dots)):
+        dots[sample] = 0.0
+    x, y = a.indptr[i], b.indptr[j]
+    x_stop, y_stop = a.indptr[i + 1], b.indptr[j + 1]
+    while x < x_stop and y < y_stop:
+        word, other = a.indices[np.uint64(x)], b.indices[np.uint64(y)]
+        if word == other:
+            for sample in range(len(dots)):
+                dots[sample] += a.values[np.uint64(x), sample] * b.values[np.uint64(y), sample]
+        x += word <= other
+        y += other <= word
+    distance = 0.0
+    for sample in range(len(dots)):
+        h = max(0.0, a.half_norms[i, sample] + b.half_norms[j, sample] - dots[sample])
+        if a.metric == FISHER:
+            h = 2 * asin(sqrt(h / 2))
+        elif a.metric != COSINE:
+            h = sqrt(2 * h if a.metric == EUCLIDEAN else h)
+        distance += a.weights[sample] * h
+    return distance

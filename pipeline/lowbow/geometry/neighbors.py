@@ -1,0 +1,63 @@
+"""Nearest neighbours of curves in memory."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.errors import InputError
+from lowbow.geometry.copies import fingerprints, thin
+from lowbow.geometry.curves import Curves
+from lowbow.geometry.metrics import Metric, check_comparable, embed
+from lowbow.geometry.panel import make_stream
+from lowbow.geometry.ranking import NOBODY, best, distances_of, places_of
+from lowbow.geometry.search import Block, search
+
+
+def nearest_neighbors(
+    queries: Curves, corpus: Curves | None = None, k: int = 10, n_jobs: int | None = 1, *, metric: Metric = "fisher"
+) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The exact k nearest documents of `corpus` to each query: (distances, indices), both [query, k].
+
+    Without a corpus the queries are joined with themselves, and none is its own neighbour. Ties go to the
+    earlier document. A document without a curve has no neighbours and is nobody's; a missing neighbour is
+    index -1 at distance inf. `n_jobs` counts threads, and -1 takes every core.
+    """
+    check_comparable(queries, corpus, metric)
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
+    k, threads = int(k), _threads(n_jobs)
+
+    asking = np.diff(queries.indptr) > 0
+    if corpus is None:
+        searched, _, sources = thin(fingerprints(queries), asking, asking, k)
+        held = streamed = _block(queries, searched, metric, np.inf)
+    else:
+        searched, _, sources = thin(fingerprints(queries), asking, np.zeros_like(asking), k)
+        offering = np.diff(corpus.indptr) > 0
+        held = _block(queries, searched, metric, np.inf)
+        streamed = _block(corpus, thin(fingerprints(corpus), offering, offering, k).against, metric, -np.inf)
+
+    keys = np.full((len(queries) + 1, k), NOBODY)  # the last row answers for source -1
+    if len(held.places) and len(streamed.places):
+        stream = make_stream(streamed.points)
+        with ThreadPoolExecutor(threads) as pool:
+            lists = pool.map(lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads))
+            keys[held.places] = best(list(lists), k)
+    keys = keys[sources]
+    return distances_of(keys), places_of(keys).astype(np.int64)
+
+
+def _block(curves: Curves, chosen: NDArray[np.bool_], metric: Metric, limit: float) -> Block:
+    places = np.flatnonzero(chosen)
+    return Block(embed(curves[places], metric), places, np.full(len(places), limit, np.float32))
+
+
+def _threads(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for every core.")
+    return int(n_jobs) if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + int(n_jobs))

@@ -1,0 +1,29 @@
+"""Lists of neighbours as sortable integers.
+
+A *key* holds the bits of a float32 distance above the neighbour's place in corpus order. Distances are not
+negative, so keys sort by distance and then by place: the order in which neighbours are ranked.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.int64]
+
+NOBODY = 0x7F800000_FFFFFFFF
+"""Place -1, at distance inf."""
+
+
+def distances_of(keys: Keys) -> NDArray[np.float32]:
+    return (keys >> 32).astype(np.int32).view(np.float32)
+
+
+def places_of(keys: Keys) -> NDArray[np.int32]:
+    return keys.astype(np.int32)
+
+
+def best(lists: list[Keys], k: int) -> Keys:
+    """The k nearest of each row, in order, from lists that name no neighbour twice."""
+    missing = max(0, k - sum(keys.shape[1] for keys in lists))
+    keys = np.concatenate([*lists, np.full((len(lists[0]), missing), NOBODY)], axis=1)
+    keys.sort(axis=1)
+    return np.ascontiguousarray(keys[:, :k])

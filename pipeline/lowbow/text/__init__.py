@@ -1,0 +1,1 @@
+"""From strings to numbered words: arrays in, arrays out."""

@@ -1,0 +1,96 @@
+"""Cut texts into words, into pieces between white space, or into characters.
+
+Each way first splits on white space and numbers the pieces. The costly Unicode work is then done once for
+each distinct piece.
+"""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lowbow.ragged import offsets_of, spans
+from lowbow.text.tokens import Tokens, encode, rename, substitute
+
+# A character, with its marks, of a script that is written without spaces. U+30FC and U+FF70 lengthen kana.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}\x{FF70}]\pM*"
+
+# ASCII that cannot be part of a word becomes a space. NFC may still join <, = or > with a mark after it.
+_SEPARATE = bytes(code if code > 127 or chr(code).isalnum() or chr(code) in "<=>" else 32 for code in range(256))
+
+
+def words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
+    """Runs of letters, marks and digits. In a script without spaces, each pair of adjacent characters."""
+    offsets, data = _buffers(texts)
+    spaced = data.tobytes().translate(_SEPARATE.lower() if lowercase else _SEPARATE)
+    pieces = encode(pc.ascii_split_whitespace(_strings(offsets, spaced)))
+
+    plain = pc.ascii_is_alnum(pieces.words)
+    finished, unfinished = pieces.words.filter(plain), pieces.words.filter(pc.invert(plain))
+    rest = _unicode_words(unfinished, lowercase)
+    is_plain = plain.to_numpy(zero_copy_only=False)
+    lengths = np.ones(len(is_plain), np.int64)
+    lengths[~is_plain] = np.diff(rest.offsets)
+    from_plain = np.repeat(is_plain, lengths)
+    ids = np.empty(len(from_plain), np.int32)
+    ids[from_plain], ids[~from_plain] = np.arange(len(finished)), len(finished) + rest.ids
+    replacements = Tokens(offsets_of(lengths), ids, pa.concat_arrays([finished, rest.words]))
+    return substitute(pieces, rename(replacements, replacements.words))
+
+
+def pieces(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
+    """Whatever stands between white space, punctuation included."""
+    tokens = _between_spaces(texts)
+    return rename(tokens, _normalise(tokens.words, lowercase))
+
+
+def characters(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
+    """Code points. Each run of white space inside a text is one space."""
+    tokens = pieces(texts, lowercase)
+    nothing, space = pa.scalar("", pa.large_string()), pa.scalar(" ", pa.large_string())
+    offsets, data = _buffers(pc.binary_join_element_wise(tokens.words, nothing, space))
+    starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))  # all but UTF-8's continuation bytes
+    spelled = pa.LargeListArray.from_arrays(np.searchsorted(starts, offsets), _strings(starts, data.tobytes()))
+    tokens = substitute(tokens, encode(spelled))
+    kept = np.ones(len(tokens.ids), bool)
+    kept[tokens.offsets[tokens.offsets > 0] - 1] = False  # the space after a document's last piece
+    return tokens.keep(kept)
+
+
+def _unicode_words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
+    texts = pc.replace_substring_regex(_normalise(texts, lowercase), r"[^\pL\pM\pN]+", " ")
+    runs = _between_spaces(pc.replace_substring_regex(texts, f"(?:{_UNSPACED})+", r" \0 "))
+    # Doubling each character turns ABC into "A AB BC C". The pairs are the inner pieces, if there are any.
+    doubled = encode(pc.ascii_split_whitespace(pc.replace_substring_regex(runs.words, _UNSPACED, r"\0 \0")))
+    lengths = np.diff(doubled.offsets)
+    kept = np.maximum(lengths - 2, 1)
+    pairs = doubled.ids[spans(doubled.offsets[:-1] + (lengths > 2), kept)]
+    return substitute(runs, Tokens(offsets_of(kept), pairs, doubled.words))
+
+
+def _between_spaces(texts: pa.LargeStringArray) -> Tokens:
+    tokens = encode(pc.utf8_split_whitespace(texts))
+    return tokens.keep((pc.binary_length(tokens.words).to_numpy() > 0)[tokens.ids])
+
+
+def _normalise(texts: pa.LargeStringArray, lowercase: bool) -> pa.LargeStringArray:
+    """NFC, with case folded on request. Arrow's `utf8_lower` would keep "Straße" and "STRASSE" apart."""
+    foreign = pc.invert(pc.string_is_ascii(texts))
+    changed = pc.utf8_normalize(texts.filter(foreign), "NFC")
+    if lowercase:
+        folded = pa.array([text.casefold() for text in changed.to_pylist()], pa.large_string())
+        texts, changed = pc.ascii_lower(texts), pc.utf8_normalize(folded, "NFC")
+    return pc.replace_with_mask(texts, foreign, changed)
+
+
+def _buffers(texts: pa.LargeStringArray) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    """The offsets and the bytes of strings without nulls."""
+    _, offsets, data = texts.buffers()
+    if not len(texts):
+        return np.zeros(1, np.int64), np.empty(0, np.uint8)
+    places = np.frombuffer(offsets, np.int64, len(texts) + 1, 8 * texts.offset)
+    return places - places[0], np.frombuffer(data or b"", np.uint8)[places[0] : places[-1]]
+
+
+def _strings(offsets: NDArray[np.int64], data: bytes) -> pa.LargeStringArray:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))

@@ -1,0 +1,69 @@
+"""Count in how many documents each word occurs, choose the words, and number tokens by them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lowbow.errors import InputError
+from lowbow.text.tokens import Tokens
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Words in order of falling document frequency, then of their code points."""
+
+    words: pa.LargeStringArray
+    document_frequency: NDArray[np.int64]
+    documents: int
+
+    def weights(self, idf_power: float) -> NDArray[np.float64]:
+        """(1 + ln((1 + n) / (1 + df))) ^ idf_power."""
+        return (1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power
+
+    def number(self, tokens: Tokens) -> Tokens:
+        """The known tokens, numbered by this vocabulary."""
+        # Hash the batch's words, not ours: there may be millions of those.
+        found = pc.index_in(self.words, tokens.words).fill_null(-1).to_numpy()
+        numbers = np.full(len(tokens.words), -1, np.int32)
+        numbers[found[found >= 0]] = np.flatnonzero(found >= 0)
+        ids = numbers[tokens.ids]
+        return Tokens(tokens.offsets, ids, self.words).keep(ids >= 0)
+
+
+def count(tokens: Tokens) -> pa.Table:
+    """The `document_frequency` of each `word` that occurs."""
+    pairs = np.repeat(np.arange(len(tokens)) << 32, np.diff(tokens.offsets)) | tokens.ids
+    pairs.sort()
+    counts = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(tokens.words))
+    return pa.table({"word": tokens.words, "document_frequency": counts}).filter(counts > 0)
+
+
+def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
+    counts = pa.concat_tables(tables).combine_chunks()
+    encoded = counts["word"].combine_chunks().dictionary_encode()
+    sums = np.bincount(encoded.indices.to_numpy(), counts["document_frequency"].to_numpy())
+    return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
+
+
+def choose(counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None) -> Vocabulary:
+    """The most frequent words within the limits. An integer limit counts documents; a float is their share."""
+    if not len(counts):
+        raise InputError(
+            f"The vocabulary is empty: none of the {documents:,} documents that fit it has a token. "
+            "Check that this is the right text, and that stop_words and ngram leave something of it."
+        )
+    least, most = (limit * documents if isinstance(limit, float) else limit for limit in (min_df, max_df))
+    frequency = counts["document_frequency"].to_numpy()
+    chosen = counts.filter((frequency >= least) & (frequency <= most))
+    if not len(chosen):
+        raise InputError(
+            f"The vocabulary is empty: no word is in at least min_df = {min_df} and at most max_df = {max_df} "
+            f"of the {documents:,} documents that fit it. Lower min_df or raise max_df "
+            "(an integer counts documents, a float is their share)."
+        )
+    chosen = chosen.sort_by([("document_frequency", "descending"), ("word", "ascending")])[:max_size]
+    return Vocabulary(chosen["word"].combine_chunks(), chosen["document_frequency"].to_numpy(), documents)
