@@ -7,8 +7,17 @@ from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import Bound, bound, make_bounds
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.jit import compiled
-from lowbow.geometry.metrics import LARGEST_DISTANCE, Metric, Points, check_comparable, embed, exact_distance
-from lowbow.geometry.panel import Panel, Stream, hold, make_panel, make_stream, multiply_frequent, multiply_rare
+from lowbow.geometry.kinds import LARGEST_DISTANCE, Metric
+from lowbow.geometry.metrics import Points, check_comparable, embed, exact_distance
+from lowbow.geometry.panel import (
+    Panel,
+    Stream,
+    hold,
+    make_panel,
+    make_stream,
+    multiply_frequent,
+    multiply_rare,
+)
 
 DEGREE = 7
 """The polynomial is then as good as float32."""
@@ -17,7 +26,9 @@ WIDEST = 1.6e-5
 """A pair whose bounds are further apart is measured in float64. The others get the middle."""
 
 
-def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metric = "fisher") -> NDArray[np.float32]:
+def pairwise_distances(
+    curves: Curves, other: Curves | None = None, metric: Metric = "fisher"
+) -> NDArray[np.float32]:
     """The distance from each of `curves` to each of `other`, or to each other, within 1e-5.
 
     A document without a curve is at the metric's largest distance from every other document.

@@ -11,8 +11,8 @@ A metric embeds the histogram at each sample as a sparse vector x. With h = |x -
 The distance of two curves is the weighted mean over their samples.
 """
 
-from math import asin, pi, sqrt
-from typing import Literal, NamedTuple, get_args
+from math import asin, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,11 +21,9 @@ from lowbow.errors import InputError, choices
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.jit import called, compiled
 from lowbow.geometry.kernels import distinct_samples
+from lowbow.geometry.kinds import METRICS, Metric
 
-Metric = Literal["fisher", "hellinger", "euclidean", "cosine"]
-METRICS: tuple[Metric, ...] = get_args(Metric)
-FISHER, HELLINGER, EUCLIDEAN, COSINE = range(4)
-LARGEST_DISTANCE = {"fisher": pi / 2, "hellinger": 1.0, "euclidean": sqrt(2), "cosine": 1.0}
+FISHER, HELLINGER, EUCLIDEAN, COSINE = range(len(METRICS))
 
 
 class Points(NamedTuple):

@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 from lowbow.errors import InputError
 from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
-from lowbow.geometry.metrics import Metric, check_comparable, embed
+from lowbow.geometry.kinds import Metric
+from lowbow.geometry.metrics import check_comparable, embed
 from lowbow.geometry.panel import make_stream
 from lowbow.geometry.ranking import NOBODY, best, distances_of, places_of
 from lowbow.geometry.search import Block, search
 
 
 def nearest_neighbors(
-    queries: Curves, corpus: Curves | None = None, k: int = 10, n_jobs: int | None = 1, *, metric: Metric = "fisher"
+    queries: Curves,
+    corpus: Curves | None = None,
+    k: int = 10,
+    n_jobs: int | None = 1,
+    *,
+    metric: Metric = "fisher",
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """The exact k nearest documents of `corpus` to each query: (distances, indices), both [query, k].
 
@@ -44,7 +50,9 @@ def nearest_neighbors(
     if len(held.places) and len(streamed.places):
         stream = make_stream(streamed.points)
         with ThreadPoolExecutor(threads) as pool:
-            lists = pool.map(lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads))
+            lists = pool.map(
+                lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads)
+            )
             keys[held.places] = best(list(lists), k)
     keys = keys[sources]
     return distances_of(keys), places_of(keys).astype(np.int64)

@@ -42,7 +42,9 @@ class Shortlists(NamedTuple):
     dots: NDArray[np.float64]  # scratch
 
 
-def search(held: Block, streamed: Block, stream: Stream, k: int, share: int = 0, shares: int = 1) -> tuple[Keys, Keys]:
+def search(
+    held: Block, streamed: Block, stream: Stream, k: int, share: int = 0, shares: int = 1
+) -> tuple[Keys, Keys]:
     """For each document of either block, its nearest in the other: at most k, and only those within its limit.
 
     If the two are the same object, the block is joined with itself and each pair is computed once. `stream` is

@@ -34,9 +34,12 @@ class Vocabulary:
         return Tokens(tokens.offsets, ids, self.words).keep(ids >= 0)
 
 
-def count(tokens: Tokens) -> pa.Table:
-    """The `document_frequency` of each `word` that occurs."""
-    pairs = np.repeat(np.arange(len(tokens)) << 32, np.diff(tokens.offsets)) | tokens.ids
+def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
+    """The `document_frequency` of each `word` that occurs, in all documents or `among` some."""
+    lengths = np.diff(tokens.offsets)
+    pairs = np.repeat(np.arange(len(tokens)) << 32, lengths) | tokens.ids
+    if among is not None and not among.all():
+        pairs = pairs[np.repeat(among, lengths)]
     pairs.sort()
     counts = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(tokens.words))
     return pa.table({"word": tokens.words, "document_frequency": counts}).filter(counts > 0)
@@ -49,7 +52,9 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
 
 
-def choose(counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None) -> Vocabulary:
+def choose(
+    counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None
+) -> Vocabulary:
     """The most frequent words within the limits. An integer limit counts documents; a float is their share."""
     if not len(counts):
         raise InputError(

@@ -1,0 +1,1 @@
+"""Conclusions from neighbours and labels: arrays in, arrays out."""

@@ -1,0 +1,164 @@
+"""Run a job from its corpus to a committed result."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lowbow.api.store import Store
+from lowbow.api.summary import run_summary, warn_of_problems
+from lowbow.engine import workers
+from lowbow.engine.journal import Journal
+from lowbow.engine.runner import Listener, Runner
+from lowbow.errors import InputError, choices
+from lowbow.job.loading import load_job
+from lowbow.job.schema import Job
+from lowbow.stages.plan import Run, run_stages
+from lowbow.storage import columns, folder, manifests, sources
+from lowbow.storage.manifests import STAGES, Manifest
+from lowbow.storage.records import Record, plain
+
+log = logging.getLogger(__name__)
+
+SMALL_ROWS, SMALL_BYTES = 50_000, 200_000_000
+"""Up to both of these, threads finish before worker processes would have paid for their start."""
+
+
+def run(
+    corpus: Any,
+    store: str | os.PathLike[str] | None = None,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    until: str | None = None,
+    refit: bool = False,
+    client: Any = None,
+) -> Store:
+    """Do whatever the store lacks of a job, and return the store.
+
+    `corpus` is a Parquet file, folder or glob, a job file (.toml), or an Arrow table or data frame. `settings`
+    are job-file keys, as in {"curves.sigma": 0.1}. `until` names the last stage to run, and `refit` fits the
+    vocabulary again on a corpus that has changed. The work is done in threads, or on the Dask `client`.
+    """
+    settings = {**(settings or {}), **({} if store is None else {"store": os.fspath(store)})}
+    if isinstance(corpus, str | os.PathLike):
+        job = load_job(os.fspath(corpus), settings)
+        execute(job, until=until, refit=refit, client=client)
+    else:
+        job = load_job(None, settings)
+        execute(job, rows=_as_table(corpus), until=until, refit=refit, client=client)
+    return Store(store_of(job))
+
+
+def store_of(job: Job) -> Path:
+    assert job.store is not None, "load_job gives every job a store"
+    return job.store
+
+
+def execute(
+    job: Job,
+    *,
+    rows: pa.Table | None = None,
+    until: str | None = None,
+    refit: bool = False,
+    client: Any = None,
+    processes: bool = False,
+    listeners: Sequence[Listener] = (),
+) -> Record:
+    """Run a job, on `rows` if it has no path, and return its summary. `processes` allows local Dask workers."""
+    started, root = time.perf_counter(), store_of(job).absolute()
+    until = STAGES[-1] if until is None else until
+    if until not in STAGES[1:]:
+        raise InputError(f'There is no stage "{until}". {choices(until, STAGES[1:])}')
+    folder.check_usable(store_of(job))
+    if rows is None:
+        found = _inspect(job, root)  # before the store is made: bad input leaves nothing behind
+        with folder.locked(store_of(job)):
+            sources.remember(found[0], root)
+            manifest, runner = _work(
+                job, *found, until, refit, _workers(job, found[0], client, processes), listeners
+            )
+    else:
+        # The table goes where every worker can read it.
+        with folder.locked(store_of(job)), tempfile.TemporaryDirectory(prefix="table-", dir=root) as scratch:
+            path = Path(scratch) / "table.parquet"
+            pq.write_table(rows, path, row_group_size=2000)
+            found = _inspect(job, root, path)
+            manifest, runner = _work(
+                job, *found, until, refit, _workers(job, found[0], client, processes), listeners
+            )
+    warn_of_problems(root, manifest)
+    return run_summary(store_of(job), manifest, runner.stages.values(), time.perf_counter() - started)
+
+
+def _as_table(rows: Any) -> pa.Table:
+    try:
+        return pa.table(rows)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read a {type(rows).__name__} as a corpus ({error}). Give a path, an Arrow table or a data frame."
+        ) from error
+
+
+def _inspect(job: Job, root: Path, path: Path | None = None) -> tuple[list[sources.Source], columns.Columns]:
+    path = path or job.corpus.path
+    assert path is not None, "load_job refuses a job file without a corpus"
+    files = sources.find_sources(path, root)
+    filled = [file for file in files if file.rows]
+    if not filled:
+        raise InputError(f"{path} has no rows. Give a corpus with at least one document.")
+    if sum(file.rows for file in filled) >= 2**31:
+        raise InputError(
+            f"{path} has more than {2**31 - 1:,} rows, the limit. Split it among several stores."
+        )
+    found = columns.resolve(filled, {role: getattr(job.corpus, role) for role in columns.ROLES})
+    if job.neighbors.queries == "test" and "split" not in found.names:
+        raise InputError(
+            f'neighbors.queries = "test" needs a split column, and {path} has none. Set corpus.split.'
+        )
+    return files, found
+
+
+def _workers(
+    job: Job, files: list[sources.Source], client: Any, processes: bool
+) -> AbstractContextManager[workers.Workers]:
+    if client is not None:
+        return workers.on_client(client)
+    groups = [group for file in files for group in file.groups]
+    large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
+    start = workers.in_processes if processes and (job.cluster.workers or large) else workers.in_threads
+    return start(job.cluster.workers)
+
+
+def _work(
+    job: Job,
+    files: list[sources.Source],
+    found: columns.Columns,
+    until: str,
+    refit: bool,
+    pool: AbstractContextManager[workers.Workers],
+    listeners: Sequence[Listener],
+) -> tuple[Manifest, Runner]:
+    root = store_of(job).absolute()
+    earlier = manifests.current(root)
+    settings = job.model_dump(exclude={"store": True, "cluster": True, "corpus": {"path"}})
+    settings["corpus"].update({role: found.names.get(role, False) for role in columns.ROLES})
+    corpus = {
+        "path": job.corpus.path and str(job.corpus.path.absolute()),
+        "files": [{"name": file.name, "digest": file.digest, "rows": file.rows} for file in files],
+        "columns": found.names,
+        "large_strings": any(field.type == columns.TEXT for field in files[0].schema),
+    }
+    manifest = Manifest(earlier[0].number + 1 if earlier else 1, plain(settings), until, corpus)
+    with Journal(root) as journal, Runner(pool, [journal, *listeners]) as runner:
+        run_stages(Run(root, job, files, found, [] if refit else earlier, runner, manifest))
+        manifest.tasks = {stage: list(progress.keys) for stage, progress in runner.stages.items()}
+        if not earlier or not manifest.repeats(earlier[0]):
+            manifests.commit(root, manifest)
+    return manifest, runner

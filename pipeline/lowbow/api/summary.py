@@ -1,0 +1,79 @@
+"""A result in a few numbers."""
+
+import logging
+from collections.abc import Iterable
+from pathlib import Path
+
+from lowbow.engine.runner import Progress
+from lowbow.storage.manifests import Manifest
+from lowbow.storage.records import Record
+
+log = logging.getLogger(__name__)
+
+MANY_UNKNOWN = 0.2
+
+
+def facts_of(root: Path, manifest: Manifest, output: str) -> Record:
+    parts = manifest.parts(root, output)
+    return parts[0].facts() if parts else {}
+
+
+def result_summary(root: Path, manifest: Manifest) -> Record:
+    """A count that the run stopped short of is None."""
+    catalog, words, census, scores = (
+        facts_of(root, manifest, output) for output in ("catalog", "vocabulary", "census", "scores")
+    )
+    summary = {
+        "store": str(root),
+        "until": manifest.until,
+        "rows": catalog["rows"],
+        "replaced": catalog["replaced"],
+        "documents": census.get("documents"),
+        "skipped": census.get("skipped"),
+        "skipped_reasons": census.get("reasons"),
+        "words": words.get("words"),
+        "unknown_share": census.get("unknown_share"),
+        "pinned": manifest.fit.get("pinned", False),
+        "settings": manifest.settings,
+    }
+    if scores:
+        summary["evaluation"] = {
+            **dict.fromkeys(["accuracy", "macro_f1", "micro_f1"]),
+            **scores,
+            **manifest.settings["evaluate"],
+            "train_size": catalog["roles"]["train"]["rows"],
+            "protocol": "split" if "split" in manifest.corpus["columns"] else "leave-one-out",
+        }
+    return summary
+
+
+def run_summary(root: Path, manifest: Manifest, stages: Iterable[Progress], seconds: float) -> Record:
+    counts = {
+        x.stage: {"tasks_run": x.run, "tasks_reused": x.reused, "seconds": round(x.seconds, 3)}
+        for x in stages
+    }
+    return {
+        **result_summary(root, manifest),
+        "tasks_run": sum(stage["tasks_run"] for stage in counts.values()),
+        "tasks_reused": sum(stage["tasks_reused"] for stage in counts.values()),
+        "seconds": round(seconds, 3),
+        "stages": counts,
+    }
+
+
+def warn_of_problems(root: Path, manifest: Manifest) -> None:
+    """Tell of what is allowed, but is seldom meant."""
+    catalog, names = facts_of(root, manifest, "catalog"), manifest.corpus["columns"]
+    unknown = facts_of(root, manifest, "census").get("unknown_share", 0)
+    if unknown > MANY_UNKNOWN:
+        fix = "It was fitted on an earlier corpus: run with --refit." if manifest.fit["pinned"] else ""
+        log.warning(
+            "%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix or "Check its limits."
+        )
+    if "label" in names and not catalog["labels"]:
+        log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
+    unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]
+    if "split" in names and catalog["labels"] and unused:
+        log.warning(
+            'Labelled rows whose split is neither "train" nor "test" neither vote nor are scored: %s.', unused
+        )

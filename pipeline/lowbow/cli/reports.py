@@ -1,0 +1,140 @@
+"""Summaries for people to read."""
+
+import shlex
+from typing import Any
+
+Summary = dict[str, Any]
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def run_report(summary: Summary) -> list[str]:
+    work = f"{count(summary['tasks_run'], 'task')} run, {summary['tasks_reused']:,} reused"
+    return [
+        f"{summary['store']}: {work}, {summary['seconds']:.1f} s",
+        *_result(summary),
+        *_next(summary, summary["store"]),
+    ]
+
+
+def demo_report(summary: Summary, neighbors: list[Summary]) -> list[str]:
+    example = [row for row in neighbors if row["id"] == "linalg.svd"][:3]
+    nearest = [
+        "Nearest to linalg.svd:",
+        *(f"  {row['distance']:.3f}  {row['neighbor_id']}" for row in example),
+        "",
+    ]
+    return [
+        "The corpus is the installed SciPy's docstrings, labelled by subpackage.",
+        *(nearest if example else []),
+        *run_report(summary),
+        "  lowbow run YOUR_FILE.parquet",
+    ]
+
+
+def status_report(status: Summary, store: str) -> list[str]:
+    if status["result"] is None:
+        lines = [f"{store}: no result yet"]
+    else:
+        corpus = f"{status['corpus'] or 'a table in memory'} ({count(status['files'], 'file')})"
+        lines = [
+            f"{store}: result {status['result']}, made {status['created']}",
+            _line("corpus", corpus),
+            *_result(status),
+        ]
+    if run := status["unfinished"]:
+        lines += [
+            "",
+            f"A run that started {run['started']} {'is' if run['state'] in ('running', 'unfinished') else 'has'} {run['state']}.",
+        ]
+        lines += [
+            _line(stage, f"{x['done']:,} of {count(x['tasks'], 'task')} done")
+            for stage, x in run["stages"].items()
+        ]
+        if run["error"]:
+            lines.append(_line("error", run["error"]))
+        if run["state"] != "running":
+            lines.append("Run the same command again to resume.")
+    elif status["result"] is not None:
+        lines += _next(status, store)
+    return lines
+
+
+def _line(name: str, text: str) -> str:
+    return f"  {name:<11} {text}"
+
+
+def _result(summary: Summary) -> list[str]:
+    settings = summary["settings"]
+    curves, wanted = settings["curves"], settings["neighbors"]
+    if summary["documents"] is None:
+        rows = count(summary["rows"], "row")
+    else:
+        reasons = ", ".join(f"{number:,} {reason}" for reason, number in summary["skipped_reasons"].items())
+        rows = f"{summary['documents']:,} with a curve, {summary['skipped']:,} skipped" + (
+            f" ({reasons})" if reasons else ""
+        )
+    if summary["replaced"]:
+        rows += f"; {count(summary['replaced'], 'row')} replaced by a later one"
+    lines = [_line("documents", rows)]
+
+    if summary["words"] is not None:
+        words = count(summary["words"], "word") + (", pinned until --refit" if summary["pinned"] else "")
+        if summary["unknown_share"] is not None:
+            words += f"; {summary['unknown_share']:.1%} of tokens unknown"
+        lines.append(_line("vocabulary", words))
+    if summary["documents"] is not None:
+        shape = f"{count(curves['samples'], 'sample')}, {curves['kernel']} kernel, sigma {curves['sigma']}"
+        lines.append(_line("curves", "the bag of words (sigma inf)" if curves["sigma"] == "inf" else shape))
+    if summary["until"] in ("neighbors", "distances", "evaluate"):
+        who = "each document" if wanted["queries"] == "all" else f"each {wanted['queries']} document"
+        among = " among the training rows" if wanted["against"] == "train" else ""
+        lines.append(
+            _line(
+                "neighbors",
+                f"the {wanted['k']:,} nearest to {who}{among}, by {settings['distance']['metric']} distance",
+            )
+        )
+    if "evaluation" in summary:
+        lines.append(_line("evaluation", _scores(summary["evaluation"])))
+    elif summary["until"] == "evaluate":
+        lines.append(
+            _line(
+                "evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)"
+            )
+        )
+    return lines
+
+
+def _scores(scores: Summary) -> str:
+    if not scores["scored"]:
+        return f"no labelled test rows; {count(scores['predicted'], 'row')} predicted"
+    rows = (
+        count(scores["scored"], "test row")
+        if scores["protocol"] == "split"
+        else f"{count(scores['scored'], 'row')}, leave-one-out"
+    )
+    micro = (
+        "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
+    )
+    return f"{scores['k']}-NN on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
+
+
+def _next(summary: Summary, store: str) -> list[str]:
+    if summary["until"] != "evaluate":
+        return ["", f"Stopped after {summary['until']}. Run again without --until to finish."]
+    scores = summary.get("evaluation")
+    tables = {
+        "neighbors": True,
+        "predictions": scores,
+        "evaluation": scores and scores["scored"],
+        "skipped": summary["skipped"],
+    }
+    name = shlex.quote(f"./{store}" if store.startswith("-") else store)
+    return [
+        "",
+        "Next:",
+        *(f"  lowbow export {name} {table} {table}.csv" for table, there in tables.items() if there),
+    ]

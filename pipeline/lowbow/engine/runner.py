@@ -1,0 +1,139 @@
+"""The runner does the tasks that the store has no receipt for. It emits events and prints nothing."""
+
+import errno
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Any
+
+from lowbow.engine.task import Task
+from lowbow.engine.workers import Workers
+from lowbow.errors import LowbowError
+from lowbow.storage.parts import Part
+
+IN_FLIGHT = 3
+"""Tasks submitted at a time, for each thread."""
+
+ATTEMPTS = 3
+"""For an error of the system that may pass."""
+
+_LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS}
+
+
+@dataclass
+class Progress:
+    """One stage so far. A stage may plan more tasks once its first ones are done."""
+
+    stage: str
+    keys: dict[str, None] = field(default_factory=dict)  # planned, in order
+    run: int = 0
+    reused: int = 0
+    seconds: float = 0.0
+
+
+Listener = Callable[[Progress], None]
+
+
+class Runner(ExitStack):
+    """Workers start with the first task that has to run, and stop when the runner is left."""
+
+    def __init__(self, workers: AbstractContextManager[Workers], listeners: Sequence[Listener]) -> None:
+        super().__init__()
+        self.stages: dict[str, Progress] = {}
+        self._start, self._listeners = workers, listeners
+        self._workers: Workers | None = None
+
+    def one(self, task: Task) -> Part:
+        return self.run([task])[0]
+
+    def run(self, *waves: Sequence[Task]) -> list[Part]:
+        """Finish each wave of one stage before the next. Returns the parts of the last wave."""
+        tasks = [task for wave in waves for task in wave]
+        if not tasks:
+            return []
+        progress = self._progress(tasks[0].part.stage)
+        started = time.perf_counter() - progress.seconds
+        missing = {key: task for key, task in self._plan(progress, tasks).items() if not task.part.exists()}
+        progress.reused = len(progress.keys) - progress.run - len(missing)
+
+        def report(finished: int) -> None:
+            progress.run += finished
+            progress.seconds = time.perf_counter() - started
+            for listener in self._listeners:
+                listener(progress)
+
+        report(0)
+        for wave in waves:
+            self._finish(
+                deque(missing.pop(task.part.key) for task in wave if task.part.key in missing), report
+            )
+        return [task.part for task in waves[-1]]
+
+    def reuse(self, stage: str, keys: Sequence[str]) -> None:
+        """Count the tasks of an earlier run whose result this run keeps."""
+        progress = self._progress(stage)
+        progress.keys.update(dict.fromkeys(keys))
+        progress.reused += len(keys)
+        for listener in self._listeners:
+            listener(progress)
+
+    def _progress(self, stage: str) -> Progress:
+        return self.stages.setdefault(stage, Progress(stage))
+
+    @staticmethod
+    def _plan(progress: Progress, tasks: list[Task]) -> dict[str, Task]:
+        new = {task.part.key: task for task in tasks if task.part.key not in progress.keys}
+        progress.keys.update(dict.fromkeys(new))
+        return new
+
+    def _finish(self, waiting: deque[Task], report: Callable[[int], None]) -> None:
+        if not waiting:
+            return
+        workers = self._workers = self._workers or self.enter_context(self._start)
+        done: SimpleQueue[Any] = SimpleQueue()
+        flying: dict[Any, Task] = {}
+        attempts: Counter[str] = Counter()
+        try:
+            while waiting or flying:
+                room = IN_FLIGHT * workers.threads() - len(flying) if waiting else 0
+                for _ in range(min(room, len(waiting))):
+                    task = waiting.popleft()
+                    future = workers.submit(task)
+                    flying[future] = task
+                    future.add_done_callback(done.put)
+                future = done.get()
+                task = flying.pop(future)
+                attempts[task.part.key] += 1
+                if _succeeded(future, task, attempts[task.part.key]):
+                    report(1)
+                else:
+                    waiting.append(task)
+        finally:
+            for future in flying:
+                future.cancel()
+
+
+def _succeeded(future: Any, task: Task, attempt: int) -> bool:
+    """False if the task should be tried again."""
+    name = f"{task.part.stage} task {task.part.key[:12]}"
+    resume = "Run again to resume: finished tasks are kept."
+    try:
+        future.result()
+    except OSError as error:
+        if attempt < ATTEMPTS and error.errno not in _LASTING:
+            return False
+        raise LowbowError(f"The {name} failed in {task.part.root}: {error}. Mend that. {resume}") from error
+    except MemoryError as error:
+        raise LowbowError(f"The {name} ran out of memory. Use fewer workers. {resume}") from error
+    except Exception as error:
+        if not type(error).__module__.startswith("distributed"):
+            raise
+        if type(error).__name__ == "KilledWorker":
+            cause = "killed each worker that tried it, most likely for lack of memory or wall time. Use fewer workers"
+        else:
+            cause = f"was lost with the cluster ({' '.join(str(error).split())}). Check the scheduler"
+        raise LowbowError(f"The {name} {cause}. {resume}") from error
+    return True

@@ -1,0 +1,67 @@
+"""A task reads parts and writes one. Its key says everything that its output depends on."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec
+
+from lowbow.errors import LowbowError
+from lowbow.storage import folder
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record, digest
+from lowbow.version import __version__
+
+Inputs = ParamSpec("Inputs")
+
+
+@dataclass(frozen=True)
+class Task:
+    part: Part
+    function: Callable[..., Record]
+    inputs: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    version: int
+    """Rises whenever the same inputs would give another output, so that old parts are not reused."""
+
+    def task(
+        self,
+        root: Path,
+        function: Callable[Concatenate[Draft, Inputs], Record],
+        *inputs: Inputs.args,
+        **named: Inputs.kwargs,
+    ) -> Task:
+        """The task that calls `function(draft, *inputs)`, which fills the draft and returns a few facts.
+
+        The key is a digest of the inputs. A dataclass among them adds only the fields that it compares, so a
+        path or a file's name can go along without becoming part of the key.
+        """
+        assert not named, "inputs go by position, so that a key has one spelling"
+        key = digest([self.name, self.version, function.__name__, inputs])
+        return Task(Part(root, self.name, key), function, inputs)
+
+
+def perform(task: Task, version: str) -> None:
+    """Do a task where this is called. Its result goes to the store, never back to the driver."""
+    if version != __version__:
+        raise LowbowError(
+            f"A worker has lowbow {__version__} and the driver {version}. Install the same on both."
+        )
+    if not folder.is_store(task.part.root):
+        raise LowbowError(
+            f"A worker cannot see the store {task.part.root}. Put it on a file system that all share."
+        )
+    if task.part.exists():
+        return
+    started = time.perf_counter()
+    draft = Draft(task.part)
+    try:
+        facts = task.function(draft, *task.inputs)
+    except BaseException:
+        draft.discard()
+        raise
+    draft.publish(facts, time.perf_counter() - started)

@@ -1,0 +1,91 @@
+"""Where tasks run: in threads, in local Dask worker processes, or on a caller's Dask client."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from lowbow.engine.task import Task, perform
+from lowbow.version import __version__
+
+log = logging.getLogger(__name__)
+
+MOST_THREADS = 8
+"""Python's own share of a task stops more threads from helping."""
+
+WORKER_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Workers:
+    submit: Callable[[Task], Any]  # gives a future with `add_done_callback`, `result` and `cancel`
+    threads: Callable[[], int]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def in_threads(count: int | None) -> Iterator[Workers]:
+    threads = count or min(cores(), MOST_THREADS)
+    log.info("Working in %s.", "one thread" if threads == 1 else f"{threads} threads")
+    with ThreadPoolExecutor(threads, "lowbow") as pool:
+        yield Workers(lambda task: pool.submit(perform, task, __version__), lambda: threads)
+
+
+@contextmanager
+def on_client(client: Any) -> Iterator[Workers]:
+    # Dask answers a key that it has seen from memory, but only the store says what is done.
+    def submit(task: Task) -> Any:
+        key = f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}"
+        return client.submit(perform, task, __version__, key=key, pure=False)
+
+    yield Workers(submit, lambda: max(1, sum(client.nthreads().values())))
+
+
+@contextmanager
+def in_processes(count: int | None) -> Iterator[Workers]:
+    import dask
+    from dask.system import CPU_COUNT
+    from distributed import Client, LocalCluster
+    from distributed.system import MEMORY_LIMIT
+
+    count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
+    settings = {
+        # Workers hold no results, so there is nothing to spill, and one that paused would never resume.
+        "distributed.worker.memory.target": False,
+        "distributed.worker.memory.spill": False,
+        "distributed.worker.memory.pause": False,
+        "distributed.worker.profile.enabled": False,
+    }
+    with (
+        dask.config.set(settings),
+        tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True) as scratch,
+        LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            local_directory=scratch,
+            silence_logs=logging.CRITICAL,
+            # Whoever reaches a scheduler can run code on it, and `host` alone leaves HTTP open to all.
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        on_client(client) as workers,
+    ):
+        client.forward_logging("lowbow")
+        client.run(_log_notices)
+        yield Workers(workers.submit, lambda: count)
+
+
+def _log_notices() -> None:
+    logging.getLogger("lowbow").setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""The job file: its keys, their defaults and their checks."""

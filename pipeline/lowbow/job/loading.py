@@ -1,0 +1,76 @@
+"""Assemble a job from a job file or a corpus path, and from settings given beside it."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from lowbow.errors import InputError
+from lowbow.job.schema import Job
+from lowbow.job.validation import validate
+from lowbow.storage.listing import split_pattern
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """KEY=VALUE pairs. The value is TOML; anything else is a string."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise InputError(f'"{assignment}" is not KEY=VALUE. Write it as in --set curves.sigma=0.1.')
+        try:
+            settings[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            settings[key] = text
+    return settings
+
+
+def load_job(source: str | None, settings: Mapping[str, Any]) -> Job:
+    """The job for a corpus or a job file, or for rows in memory if None. `settings` have the last word.
+
+    A key of `settings` is dotted, as in "curves.sigma", or names a section that holds a mapping.
+    """
+    values: dict[str, Any] = {}
+    if source is not None and source.lower().endswith(".toml"):
+        values = _read_job_file(Path(source).expanduser())
+    elif source is not None:
+        values = {"corpus": {"path": source}}
+    _update(values, settings)
+    job = validate(Job, values)
+    if source is not None and job.corpus.path is None:
+        raise InputError(f'{source} names no corpus. Add a [corpus] section with path = "your-file.parquet".')
+    return job if job.store else job.model_copy(update={"store": _default_store(job.corpus.path)})
+
+
+def _read_job_file(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the job file {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
+    try:
+        job = validate(Job, values)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    paths = {"store": job.store, "corpus.path": job.corpus.path}
+    _update(values, {key: path.parent / value for key, value in paths.items() if value})
+    return values
+
+
+def _update(values: dict[str, Any], settings: Mapping[str, Any]) -> None:
+    for key, value in settings.items():
+        name, dot, rest = str(key).partition(".")
+        if dot or isinstance(value, Mapping):
+            if not isinstance(values.get(name), dict):
+                values[name] = {}
+            _update(values[name], {rest: value} if dot else value)
+        else:
+            values[name] = value.item() if getattr(value, "shape", None) == () else value  # NumPy's numbers
+
+
+def _default_store(corpus: Path | None) -> Path:
+    named = split_pattern(corpus)[0].resolve() if corpus else Path("corpus")
+    return Path(f"{(named.name if named.is_dir() else named.stem) or 'corpus'}.lowbow")

@@ -1,0 +1,183 @@
+"""Every key of a job. A key's description says what it takes, and is quoted when a value is refused."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from lowbow.errors import InputError
+from lowbow.geometry.kernels import Kernel, Positions, Sample, even_samples
+from lowbow.geometry.kinds import Metric
+from lowbow.text.languages import check_stemmer, stop_words_of
+from lowbow.text.tokenizer import Kind, Tokenizer
+
+
+def _column(value: Any) -> Any:
+    return "" if value is False else str(value) if type(value) is int else value
+
+
+def _path(value: Any) -> Any:
+    if isinstance(value, str) and "://" in value:
+        raise InputError(
+            f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files."
+        )
+    return Path(value).expanduser() if isinstance(value, str) and value and "\0" not in value else value
+
+
+OffIfFalse = BeforeValidator(lambda value: None if value is False else value)
+Count = Annotated[int, Field(ge=1, lt=2**63, description="a whole number, 1 or more")]
+Limit = Annotated[
+    Count | None, OffIfFalse, Field(description="a whole number, 1 or more, or false for no limit")
+]
+Column = Annotated[
+    str | None, BeforeValidator(_column), Field(description="a column's name, or false for none")
+]
+Location = Annotated[Path | None, BeforeValidator(_path), Field(description="a path")]
+Flag = Annotated[bool, Field(description="true or false")]
+Frequency = Annotated[
+    Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0, le=1)],
+    Field(description="a whole number of documents, or their share from 0.0 to 1.0"),
+]
+GramLength = Annotated[int, Field(ge=1, le=16)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, defer_build=True)
+
+
+class CorpusSettings(Section):
+    path: Location = None
+    text: Annotated[str, BeforeValidator(_column), Field(min_length=1, description="a column's name")] = (
+        "text"
+    )
+    id: Column = None
+    label: Column = None
+    split: Column = None
+    on_duplicate_id: Literal["error", "last"] = "error"
+    on_invalid_utf8: Literal["error", "replace"] = "error"
+
+
+class TokenSettings(Section):
+    kind: Kind = "word"
+    ngram: Annotated[
+        tuple[GramLength, GramLength],
+        BeforeValidator(lambda n: (n, n) if isinstance(n, int) else tuple(n) if isinstance(n, list) else n),
+        Field(description="a length from 1 to 16, or a range such as [1, 2]"),
+    ] = (1, 1)
+    lowercase: Flag = True
+    stop_words: Annotated[
+        list[str] | None, Field(description='a language such as "english", a list of words, or false')
+    ] = None
+    stem: Annotated[str | None, OffIfFalse, Field(description='a language such as "english", or false')] = (
+        None
+    )
+    max_tokens: Limit = None
+
+    @field_validator("stop_words", mode="before")
+    @classmethod
+    def _list_stop_words(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return stop_words_of(value.lower())
+        return (
+            None if value is False else list(value) if isinstance(value, tuple | set | frozenset) else value
+        )
+
+    @field_validator("stem")
+    @classmethod
+    def _check_stem(cls, language: str | None) -> str | None:
+        if language is None:
+            return None
+        check_stemmer(language.lower())
+        return language.lower()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.ngram[0] > self.ngram[1]:
+            raise InputError(f"ngram = {list(self.ngram)} runs backwards. Put the shorter length first.")
+        if self.kind == "char" and (self.stop_words or self.stem):
+            raise InputError(
+                'stop_words and stem work on words, not on kind = "char". Remove them, or change kind.'
+            )
+        return self
+
+    def tokenizer(self) -> Tokenizer:
+        stop_words = tuple(sorted(set(self.stop_words or ())))
+        return Tokenizer(self.kind, self.ngram, self.lowercase, stop_words, self.stem, self.max_tokens)
+
+
+class VocabularySettings(Section):
+    min_df: Frequency = 1
+    max_df: Frequency = 1.0
+    max_size: Limit = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
+            raise InputError(
+                f"min_df = {self.min_df} is above max_df = {self.max_df}. Lower one or raise the other."
+            )
+        return self
+
+
+class CurveSettings(Section):
+    kernel: Kernel = "gaussian"
+    sigma: Annotated[
+        float,
+        BeforeValidator(lambda value: float("inf") if value == "inf" else value),
+        Field(ge=1e-6, description="a number of at least 1e-6, or inf for the plain bag of words"),
+    ] = 0.2
+    samples: Annotated[int, Field(ge=1, le=1000, description="a whole number from 1 to 1000")] = 5
+    positions: Positions = "midpoints"
+    smoothing: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 0.0
+    weighting: Literal["idf", "none"] = "idf"
+    idf_power: Annotated[float, Field(ge=0, le=10, description="a number from 0 to 10")] = 2.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.positions == "endpoints" and self.samples < 2:
+            raise InputError(
+                'positions = "endpoints" needs 2 or more samples. Raise samples, or use "midpoints".'
+            )
+        return self
+
+    def sampling(self) -> tuple[Sample, ...]:
+        return even_samples(self.kernel, self.sigma, self.samples, self.positions)
+
+    def power(self) -> float:
+        """The power of idf that weighs the words. No weighting is power 0."""
+        return self.idf_power if self.weighting == "idf" else 0.0
+
+
+class DistanceSettings(Section):
+    metric: Metric = "fisher"
+    matrix: Flag = False
+
+
+class NeighborSettings(Section):
+    k: Count = 10
+    method: Literal["exact"] = "exact"
+    queries: Literal["all", "test", "unlabeled"] = "all"
+    against: Literal["all", "train"] = "all"
+
+
+class EvaluateSettings(Section):
+    model: Literal["knn"] = "knn"
+    k: Count = 5
+
+
+class ClusterSettings(Section):
+    workers: Annotated[
+        Annotated[int, Field(ge=1, le=1024)] | None, Field(description="a whole number from 1 to 1024")
+    ] = None
+
+
+class Job(Section):
+    store: Location = None
+    corpus: CorpusSettings = Field(default_factory=CorpusSettings)
+    tokens: TokenSettings = Field(default_factory=TokenSettings)
+    vocabulary: VocabularySettings = Field(default_factory=VocabularySettings)
+    curves: CurveSettings = Field(default_factory=CurveSettings)
+    distance: DistanceSettings = Field(default_factory=DistanceSettings)
+    neighbors: NeighborSettings = Field(default_factory=NeighborSettings)
+    evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)

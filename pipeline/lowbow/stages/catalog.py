@@ -1,0 +1,194 @@
+"""The catalog puts the rows that were read into corpus order, checks their ids and gives each its roles.
+
+A row's *place* is its number in corpus order. Its *slot* is its number in the order in which the parts hold
+it. The two differ once files have been added between old ones.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
+
+from lowbow.engine.task import Task
+from lowbow.errors import InputError, listing
+from lowbow.stages.corpus import STAGE, Unit
+from lowbow.storage.columns import TEXT
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+from lowbow.storage.sources import Source
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows with one role. Only which rows they are goes into a key, not what their labels say.
+
+    The roles are `all`, `fit` (the vocabulary is theirs), `train` (they vote), `test`, `unlabeled`, `scored`
+    (labelled, and held out or left out in turn) and `asked` (scored or unlabelled).
+    """
+
+    catalog: Part = field(compare=False)
+    role: str = field(compare=False)
+    rows: int
+    digest: str
+
+    def mask(self) -> NDArray[np.bool_]:
+        """By place."""
+        return np.asarray(self.catalog.table("roles", [self.role])[self.role].to_numpy())
+
+    def slots(self) -> NDArray[np.int64]:
+        """The slot of every place, selected or not."""
+        return np.asarray(self.catalog.table("slots")["slot"].to_numpy())
+
+
+@dataclass(frozen=True)
+class Labels:
+    catalog: Part = field(compare=False)
+    digest: str
+
+    def read(self) -> pa.Array:
+        return self.catalog.table("labels")["label"].combine_chunks()
+
+
+@dataclass(frozen=True)
+class _Names:
+    """For messages."""
+
+    files: list[str] = field(compare=False)
+
+
+def select(catalog: Part, role: str) -> Selection:
+    return Selection(catalog, role, **catalog.facts()["roles"][role])
+
+
+def plan(
+    root: Path, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool
+) -> Task:
+    files = [[unit.file for unit in read] for read in reads]
+    return STAGE.task(
+        root, catalog, parts, files, keep_last, _Names([str(source.path) for source in sources])
+    )
+
+
+def catalog(
+    draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, names: _Names
+) -> Record:
+    tables = [part.table("rows") for part in parts]
+    file = np.concatenate(
+        [
+            np.array(own, np.int32)[table["member"].to_numpy()]
+            for table, own in zip(tables, files, strict=True)
+        ]
+    )
+    rows = pa.concat_tables(tables).drop_columns("member").append_column("file", pa.array(file))
+    slots = np.lexsort((rows["row"].to_numpy(), file))
+    rows = rows.take(slots).combine_chunks()
+    read = len(rows)
+
+    if "id" in rows.column_names:
+        kept = _distinct(rows, keep_last, names)
+        rows, slots = rows.take(kept), slots[kept]
+    else:
+        rows = rows.append_column("id", pa.array(np.arange(read)))
+    labels = (
+        _without_blanks(rows["label"].combine_chunks())
+        if "label" in rows.column_names
+        else pa.nulls(len(rows))
+    )
+    splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
+    roles = _roles(labels, splits, names)
+
+    draft.table("documents", rows.select(["id", "file", "row", "text_hash"]))
+    draft.table("roles", pa.table(roles))
+    order = draft.table("slots", pa.table({"slot": slots}))
+    return {
+        "rows": len(rows),
+        "replaced": read - len(rows),
+        "labels": draft.table("labels", pa.table({"label": labels}))
+        if labels.null_count < len(labels)
+        else None,
+        "roles": {
+            role: {
+                "rows": int(mask.sum()),
+                "digest": xxhash.xxh3_128_hexdigest(order.encode() + mask.tobytes()),
+            }
+            for role, mask in roles.items()
+        },
+    }
+
+
+def _distinct(rows: pa.Table, keep_last: bool, names: _Names) -> NDArray[np.int64]:
+    """The last row of each id."""
+    codes = rows["id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    last = np.zeros(codes.max() + 1, np.int64)
+    np.maximum.at(last, codes, np.arange(len(codes)))
+    if len(last) < len(codes) and not keep_last:
+        index = int(np.argmax(last[codes] != np.arange(len(codes))))
+        first, again = rows.take([index, last[codes[index]]]).to_pylist()
+        raise InputError(
+            f'The id "{first["id"]}" is in {names.files[first["file"]]}, row {first["row"]}, and again in '
+            f"{names.files[again['file']]}, row {again['row']} (from 0). Repeated rows: {len(codes) - len(last):,}. "
+            'Make the ids unique, or set corpus.on_duplicate_id = "last".'
+        )
+    return np.sort(last)
+
+
+def _without_blanks(labels: pa.Array) -> pa.Array:
+    """An empty cell of a spreadsheet often arrives as an empty string."""
+    if labels.type != TEXT:
+        return labels
+    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(labels), ""), None, labels)
+
+
+def _roles(labels: pa.Array, splits: pa.ChunkedArray | None, names: _Names) -> dict[str, NDArray[np.bool_]]:
+    labelled = labels.is_valid().to_numpy(zero_copy_only=False)
+    everyone = np.ones(len(labels), bool)
+    train = labelled if labelled.any() else everyone
+    if splits is None:
+        fit, test, scored = everyone, ~everyone, labelled
+    else:
+        marked, test = (pc.equal(splits, name).fill_null(False).to_numpy() for name in ("train", "test"))
+        fit = train = train & marked
+        scored = labelled & test
+        if not train.any():
+            seen = (
+                listing((f'"{value}"' for value in splits.unique().drop_null().to_pylist()), 8)
+                or "only nulls"
+            )
+            raise InputError(
+                f'No {"labelled " if labelled.any() else ""}row of {listing(names.files, 1)} has the split "train". '
+                f"The split column holds {seen}. Mark the training rows, or set corpus.split = false."
+            )
+    return {
+        "all": everyone,
+        "fit": fit,
+        "train": train,
+        "test": test,
+        "unlabeled": ~labelled,
+        "scored": scored,
+        "asked": scored | ~labelled,
+    }
+
+
+def check_numbering(before: Part, after: Part, corpus: str) -> None:
+    """Where a row's id is its number, refuse a change that gives an old row a new one."""
+    old, new = (part.table("documents", ["text_hash"])["text_hash"].to_numpy() for part in (before, after))
+
+    def singles(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+        values, places, counts = np.unique(hashes, return_index=True, return_counts=True)
+        usable = (counts == 1) & (values != 0) & (values != xxhash.xxh3_64_intdigest(b""))
+        return values[usable], places[usable]
+
+    (old_texts, old_places), (new_texts, new_places) = singles(old), singles(new)
+    _, in_old, in_new = np.intersect1d(old_texts, new_texts, assume_unique=True, return_indices=True)
+    moves = np.stack([old_places[in_old], new_places[in_new]], axis=1)
+    moves = moves[moves[:, 0] != moves[:, 1]]
+    if len(moves):
+        was, now = moves[moves[:, 0].argmin()]
+        raise InputError(
+            f"{corpus} has no id column, so ids are row numbers, and this change would renumber old rows: "
+            f"{was} would become {now}. Add rows only at the end, add an id column, or run with --refit to renumber."
+        )

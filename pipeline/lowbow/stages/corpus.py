@@ -1,0 +1,162 @@
+"""Read the corpus once, check it, and copy its rows into the store in parts of bounded size.
+
+Later stages read only these parts. A row group cannot be entered in the middle, so this is also what lets one
+huge row group be shared among workers.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from lowbow.engine.task import Stage, Task
+from lowbow.stages import sizes
+from lowbow.storage.columns import Columns
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+from lowbow.storage.rows import Extent, read_rows
+from lowbow.storage.sources import Source
+
+STAGE = Stage("corpus", 1)
+
+ROW_BYTES = 64
+"""What a row costs beside its text."""
+
+
+class Unit(NamedTuple):
+    """Consecutive row groups of the file at some index."""
+
+    file: int
+    start: int
+    stop: int
+    first_row: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Texts:
+    """One part's worth of text. Only its content goes into a key, so a new label tokenizes nothing."""
+
+    part: Part = field(compare=False)
+    number: int = field(compare=False)
+    digest: str
+
+    def read(self) -> pa.LargeStringArray:
+        return self.part.table(f"text-{self.number}")["text"].combine_chunks()
+
+
+@dataclass(frozen=True)
+class _Reading:
+    types: dict[str, pa.DataType] = field(compare=False)
+    spelled: dict[str, str]
+    replace_invalid: bool
+    text_bytes: int
+
+
+def assign(sources: list[Source], earlier: list[list[Any]]) -> list[list[Unit]]:
+    """Group the files into reads. An `earlier` read whose files are all still there stays as it was."""
+    free: dict[tuple[Any, ...], list[Unit]] = defaultdict(list)
+    for index, source in enumerate(sources):
+        for unit in _units(index, source):
+            free[source.digest, unit.start, unit.stop].append(unit)
+
+    reads, loose = [], []
+    for read in earlier:
+        found = [free[tuple(name)].pop(0) for name in read if free[tuple(name)]]
+        if len(found) == len(read):
+            reads.append(found)
+        else:
+            loose += found
+
+    packed: list[list[Unit]] = []
+    size = 0
+    for unit in sorted(loose + [unit for units in free.values() for unit in units]):
+        if not packed or size + unit.size > sizes.READ_BYTES or len(packed[-1]) == sizes.READ_FILES:
+            packed.append([])
+            size = 0
+        packed[-1].append(unit)
+        size += unit.size
+    return sorted(reads + packed)
+
+
+def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Any]]:
+    """The reads as a manifest keeps them: by content, so that they survive a move."""
+    return [[[sources[unit.file].digest, unit.start, unit.stop] for unit in read] for read in reads]
+
+
+def _units(index: int, source: Source) -> Iterator[Unit]:
+    start = first_row = rows = size = 0
+    for number, (group_rows, group_bytes) in enumerate(source.groups):
+        group_bytes += group_rows * ROW_BYTES
+        if rows and size + group_bytes > sizes.READ_BYTES:
+            yield Unit(index, start, number, first_row, size)
+            start, first_row, rows, size = number, first_row + rows, 0, 0
+        rows, size = rows + group_rows, size + group_bytes
+    if rows:
+        yield Unit(index, start, len(source.groups), first_row, size)
+
+
+def plan(
+    root: Path, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool
+) -> list[Task]:
+    def extent(unit: Unit) -> Extent:
+        source = sources[unit.file]
+        groups = unit.start, unit.stop
+        return Extent(
+            source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source)
+        )
+
+    spelled = {role: str(kind) for role, kind in columns.types.items()}
+    reading = _Reading(columns.types, spelled, replace, sizes.TEXT_BYTES)
+    return [STAGE.task(root, copy_rows, [extent(unit) for unit in read], reading) for read in reads]
+
+
+def texts_of(parts: list[Part]) -> list[Texts]:
+    return [Texts(part, *numbered) for part in parts for numbered in enumerate(part.facts()["texts"])]
+
+
+def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
+    others: list[pa.RecordBatch] = []
+    hashes: list[int] = []
+
+    def texts() -> Iterator[pa.Array]:
+        for member, extent in enumerate(extents):
+            for batch in read_rows(extent, reading.types, reading.replace_invalid):
+                others.append(
+                    batch.drop_columns("text").append_column("member", pa.repeat(member, len(batch)))
+                )
+                yield batch["text"]
+
+    digests = []
+    for number, text in enumerate(_cut(texts(), reading.text_bytes)):
+        draft.table(f"text-{number}", pa.table({"text": text}))
+        raw = text.cast(pa.large_binary()).to_pylist()
+        new = [0 if value is None else xxhash.xxh3_64_intdigest(value) for value in raw]
+        digests.append(xxhash.xxh3_128_hexdigest(np.array(new, "<u8").data))
+        hashes += new
+    rows = pa.Table.from_batches(others).combine_chunks()
+    draft.table("rows", rows.append_column("text_hash", pa.array(hashes, pa.uint64())))
+    return {"rows": len(rows), "texts": digests}
+
+
+def _cut(batches: Iterator[pa.Array], limit: int) -> Iterator[pa.Array]:
+    """Regroup texts so that each group ends with the row at which it reaches `limit` bytes."""
+    waiting: list[pa.Array] = []
+    size = 0
+    for batch in batches:
+        while len(batch):
+            totals = size + np.cumsum(pc.binary_length(batch).fill_null(0).to_numpy() + ROW_BYTES)
+            rows = min(len(batch), int(np.searchsorted(totals, limit)) + 1)
+            waiting.append(batch[:rows])
+            batch, size = batch[rows:], totals[rows - 1]
+            if size >= limit:
+                yield pa.concat_arrays(waiting)
+                waiting, size = [], 0
+    if waiting:
+        yield pa.concat_arrays(waiting)

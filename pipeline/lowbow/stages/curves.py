@@ -1,0 +1,117 @@
+"""Turn tokens into curves, then take a census of which documents have one."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lowbow.engine.task import Stage, Task
+from lowbow.geometry.copies import fingerprints
+from lowbow.geometry.curves import Curves, build_curves, concatenate
+from lowbow.geometry.kernels import Sample, distinct_samples
+from lowbow.job.schema import CurveSettings
+from lowbow.ragged import offsets_of
+from lowbow.stages import sizes
+from lowbow.stages.catalog import Selection
+from lowbow.stages.tokens import read_lengths, read_tokens
+from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record, plain
+
+STAGE = Stage("curves", 1)
+
+REASONS = ("null text", "no tokens", "no known tokens")
+
+
+@dataclass(frozen=True)
+class Space:
+    """What all curves of a result share."""
+
+    n_words: int
+    samples: tuple[Sample, ...]
+    smoothing: float
+
+
+def plan(
+    root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings
+) -> list[list[Task]]:
+    """The tasks that build curves, then the census."""
+    samples = tuple(distinct_samples(settings.sampling()).values())
+    builds, counts = [], []
+    for part in tokens:
+        facts = part.facts()
+        pieces = min(facts["rows"], 1 + facts["tokens"] * len(samples) // sizes.CURVE_VALUES)
+        for start, stop in pairwise(facts["rows"] * piece // pieces for piece in range(pieces + 1)):
+            builds.append(STAGE.task(root, build_part, part, start, stop, words, settings.power(), samples))
+            counts.append(stop - start)
+    space = Space(words.facts()["words"], samples, settings.smoothing)
+    return [builds, [STAGE.task(root, take_census, [task.part for task in builds], counts, rows, space)]]
+
+
+def build_part(
+    draft: Draft,
+    tokens: Part,
+    start: int,
+    stop: int,
+    words: Part,
+    idf_power: float,
+    samples: tuple[Sample, ...],
+) -> Record:
+    vocabulary = read_vocabulary(words)
+    known = vocabulary.number(read_tokens(tokens).rows(start, stop))
+    curves = build_curves(known.offsets, known.ids, vocabulary.weights(idf_power), samples, 0.0)
+    draft.array("indptr", curves.indptr)
+    draft.array("indices", curves.indices)
+    draft.array("values", curves.values)
+    prints = fingerprints(curves)
+    documents = {
+        "tokens": read_lengths(tokens)[start:stop],
+        "known_tokens": np.diff(known.offsets),
+        "entries": np.diff(curves.indptr),
+        "print_high": prints[:, 0],
+        "print_low": prints[:, 1],
+    }
+    draft.table("documents", pa.table(documents))
+    return {"rows": len(curves), "entries": len(curves.indices)}
+
+
+def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Selection, space: Space) -> Record:
+    documents = pa.concat_tables(part.table("documents") for part in parts).take(rows.slots())
+    tokens, known = documents["tokens"].fill_null(-1).to_numpy(), documents["known_tokens"].to_numpy()
+    places = np.flatnonzero(known == 0)
+    reasons = np.sign(tokens[places]) + 1
+    draft.table("documents", documents.append_column("slot", pa.array(rows.slots())))
+    draft.table("skipped", pa.table({"place": places, "reason": pa.array(REASONS).take(reasons)}))
+    return {
+        "documents": len(known) - len(places),
+        "skipped": len(places),
+        "reasons": {REASONS[code]: int(count) for code, count in enumerate(np.bincount(reasons)) if count},
+        "unknown_share": 1 - int(known.sum()) / max(1, int(tokens[tokens > 0].sum())),
+        "entries": int(documents["entries"].to_numpy().sum()),
+        "parts": [part.key for part in parts],
+        "rows": counts,
+        "space": plain(space),
+    }
+
+
+def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
+    """The curves in some slots, in the order given. It holds one part at a time beside them."""
+    facts = census.facts()
+    space, starts = facts["space"], offsets_of(np.array(facts["rows"]))
+    samples = tuple(Sample(**{**sample, "sigma": float(sample["sigma"])}) for sample in space["samples"])
+    order = np.argsort(slots, kind="stable")
+    rising = slots[order]
+    pieces = []
+    for index, (low, high) in enumerate(pairwise(np.searchsorted(rising, starts))):
+        if low < high:
+            part = Part(census.root, STAGE.name, facts["parts"][index])
+            arrays = part.array("indptr"), part.array("indices"), part.array("values")
+            pieces.append(
+                Curves(*arrays, space["n_words"], samples, space["smoothing"])[
+                    rising[low:high] - starts[index]
+                ]
+            )
+    return concatenate(pieces)[np.argsort(order)]

@@ -1,0 +1,32 @@
+"""How work is cut into tasks. These bound a task's memory, and no result depends on them."""
+
+READ_BYTES = 8 << 20
+"""Small files are packed, and large ones split between row groups, into reads of about this size."""
+
+READ_FILES = 2000
+
+TEXT_BYTES = 12 << 20
+"""A read that turns out larger is cut into parts of this much text."""
+
+CURVE_VALUES = 16 << 20
+"""Tokens x samples in one part of curves."""
+
+FAN_IN = 8
+"""Inputs to one step of a reduction."""
+
+BLOCK_VALUES = 8 << 20
+"""Entries x (samples + 1) in one block of a search. A task holds two blocks, at about 25 bytes a value."""
+
+BLOCK_KEYS = 2 << 20
+"""Documents x k in one block, and in one part of the finished neighbours."""
+
+SHARED_PAIRS = 20_000_000
+"""A search with more pairs has at least four blocks, so that workers can share it."""
+
+TILE = 2048
+"""The longest side of a tile of the matrix."""
+
+
+def blocks_per_task(blocks: int) -> int:
+    """How many others one block meets in a task: tasks then grow with the blocks, not with their pairs."""
+    return min(32, -(-blocks // 12))

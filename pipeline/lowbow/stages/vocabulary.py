@@ -1,0 +1,66 @@
+"""Count document frequencies in each part, add them up in a tree, and choose the words at its root."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lowbow.engine.task import Stage, Task
+from lowbow.job.schema import VocabularySettings
+from lowbow.ragged import offsets_of
+from lowbow.stages import sizes
+from lowbow.stages.catalog import Selection
+from lowbow.stages.tokens import read_tokens
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+from lowbow.text import vocabulary
+from lowbow.text.vocabulary import Vocabulary
+
+STAGE = Stage("vocabulary", 1)
+
+
+def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> list[list[Task]]:
+    """The levels of the tree. The last is the one task that writes the vocabulary."""
+    starts = offsets_of(np.array([part.facts()["rows"] for part in tokens])).tolist()
+    levels = [
+        [STAGE.task(root, count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
+    ]
+    while True:
+        parts = [task.part for task in levels[-1]]
+        if len(parts) <= sizes.FAN_IN:
+            last = STAGE.task(
+                root, choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size
+            )
+            return [*levels, [last]]
+        groups = (parts[start : start + sizes.FAN_IN] for start in range(0, len(parts), sizes.FAN_IN))
+        levels.append([STAGE.task(root, add_counts, group) for group in groups])
+
+
+def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection) -> Record:
+    tokens = read_tokens(part)
+    rows = fit.slots()[fit.mask()] - first_slot
+    fitting = np.zeros(len(tokens), bool)
+    fitting[rows[(rows >= 0) & (rows < len(tokens))]] = True
+    draft.table("counts", vocabulary.count(tokens, fitting))
+    return {}
+
+
+def add_counts(draft: Draft, parts: list[Part]) -> Record:
+    draft.table("counts", vocabulary.add_counts(part.table("counts") for part in parts))
+    return {}
+
+
+def choose_words(
+    draft: Draft, parts: list[Part], documents: int, min_df: float, max_df: float, max_size: int | None
+) -> Record:
+    counts = vocabulary.add_counts(part.table("counts") for part in parts)
+    chosen = vocabulary.choose(counts, documents, min_df, max_df, max_size)
+    draft.table("words", pa.table({"word": chosen.words, "document_frequency": chosen.document_frequency}))
+    return {"words": len(chosen.words), "documents": documents}
+
+
+def read_vocabulary(part: Part) -> Vocabulary:
+    table = part.table("words")
+    return Vocabulary(
+        table["word"].combine_chunks(), table["document_frequency"].to_numpy(), part.facts()["documents"]
+    )

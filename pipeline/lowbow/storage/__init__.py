@@ -1,0 +1,1 @@
+"""Corpus readers, the store on disk, and export files."""

@@ -1,0 +1,131 @@
+"""Write tables and matrices for the user. A file appears whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from lowbow.errors import InputError
+from lowbow.storage import arrays, records
+from lowbow.storage.columns import is_list, is_text
+
+Tiles = Iterable[tuple[int, int, NDArray[np.float32]]]
+
+
+def write_table(path: Path, batches: Iterator[pa.Table]) -> int:
+    """Write at least one batch, in the format that the suffix names. Returns the number of rows."""
+    rows = 0
+
+    def counted() -> Iterator[pa.Table]:
+        nonlocal rows
+        for batch in batches:
+            rows += len(batch)
+            yield batch
+
+    with _replacing(path) as draft:
+        WRITERS[path.suffix.lower()](draft, counted())
+    return rows
+
+
+def write_matrix(path: Path, size: int, tile: int, tiles: Tiles) -> None:
+    """Write a symmetric matrix from the tiles on and above its diagonal, each with its first row and column."""
+    if path.exists() and not _is_our_matrix(path):
+        raise InputError(
+            f"{path} exists and is not a matrix that lowbow exported. Choose another name, or delete it."
+        )
+    with _replacing(path) as draft:
+        chunks = (min(tile, size),) * 2
+        matrix = arrays.create(draft, (size, size), np.float32, chunks, fill_value=np.nan, attributes=_OURS)
+        for row, column, values in tiles:
+            matrix[row : row + tile, column : column + tile] = values
+            if row != column:
+                matrix[column : column + tile, row : row + tile] = values.T
+        shutil.rmtree(path, ignore_errors=True)
+
+
+_OURS = {"lowbow": "distances"}
+
+
+def _is_our_matrix(path: Path) -> bool:
+    try:
+        return bool(json.loads((path / "zarr.json").read_bytes())["attributes"] == _OURS)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    draft = records.beside(path)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def _write_parquet(path: Path, batches: Iterator[pa.Table]) -> None:
+    first = next(batches)
+    with path.open("wb") as file, pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+        writer.write_table(first)
+        for batch in batches:
+            writer.write_table(batch)
+
+
+def _write_csv(path: Path, batches: Iterator[pa.Table]) -> None:
+    with path.open("wb") as file:
+        for number, batch in enumerate(batches):
+            cells = pa.table([_csv_cells(column) for column in batch.columns], batch.column_names)
+            pyarrow.csv.write_csv(cells, file, pyarrow.csv.WriteOptions(include_header=number == 0))
+
+
+def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if is_list(column.type):
+        return pa.array(
+            [None if items is None else _json(items) for items in column.to_pylist()], pa.string()
+        )
+    if not is_text(column.type):
+        return column
+    # A spreadsheet runs a cell that starts like a formula. An apostrophe keeps it text. Numbers are left alone.
+    distinct = column.unique()
+    risky = distinct.filter(pc.match_substring_regex(distinct, r"^(\s*[=+\-@]|[\t\r])"))
+    risky = risky.filter(pc.invert(pc.match_substring_regex(risky, r"^[+-]?[0-9]+(\.[0-9]+)?$")))
+    if not len(risky):
+        return column
+    return pc.if_else(pc.is_in(column, risky), pc.binary_replace_slice(column, 0, 0, "'"), column)
+
+
+def _write_json_lines(path: Path, batches: Iterator[pa.Table]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for batch in batches:
+            # Through text, a float32 keeps its shortest spelling: 0.1, not 0.10000000149011612.
+            columns = [
+                c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns
+            ]
+            for piece in pa.table(columns, batch.column_names).to_batches(1 << 16):
+                file.writelines(_json(_finite(row)) + "\n" for row in piece.to_pylist())
+
+
+def _finite(row: dict[str, object]) -> dict[str, object]:
+    """JSON has no infinity, and sigma may be that."""
+    return (
+        {name: "inf" if value == np.inf else value for name, value in row.items()} if "sigma" in row else row
+    )
+
+
+_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+WRITERS: dict[str, Callable[[Path, Iterator[pa.Table]], None]] = {
+    ".parquet": _write_parquet,
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+}

@@ -1,0 +1,72 @@
+"""Read Parquet files in bounded memory."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lowbow.errors import InputError
+
+BATCH_BYTES = 4 << 20
+BATCH_ROWS = 512
+"""A footer gives encoded sizes, in which a text that repeats counts once. So rows are limited too."""
+
+_NAMES = re.compile(r".*\.(parquet|parq|pq)|\d+_\d+(_copy_\d+)?|part-[^.]*(\.c\d+)?", re.IGNORECASE)
+
+
+def claims(path: Path) -> bool:
+    """Whether a file in a folder is meant as Parquet: by its name, so that damage is noticed, or by its start."""
+    if _NAMES.fullmatch(path.name):
+        return True
+    if not path.is_file():
+        return False
+    with reading(path), path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in whatever goes wrong while it is read."""
+    try:
+        yield
+    except (PermissionError, FileNotFoundError) as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Restore it, or take it out of the corpus."
+        ) from error
+    except MemoryError:
+        raise
+    except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InputError(
+            f"{path} is damaged or is not Parquet ({cause}). Write it again as Parquet, or take it out of the corpus."
+        ) from error
+
+
+def footer(path: Path) -> tuple[pa.Schema, list[tuple[int, int]]]:
+    """The columns, and the rows and bytes of each row group."""
+    with reading(path), path.open("rb") as handle:
+        file = pq.ParquetFile(handle)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return file.schema_arrow.remove_metadata(), [
+            (group.num_rows, group.total_byte_size) for group in groups
+        ]
+
+
+def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    with reading(path), path.open("rb") as handle:
+        # With pre-buffering, pyarrow holds whole row groups in memory.
+        file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+        for index in groups:
+            group = file.metadata.row_group(index)
+            size = min(BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
+            rows = 0
+            for batch in (
+                file.iter_batches(size, [index], list(columns), use_threads=False) if group.num_rows else ()
+            ):
+                rows += len(batch)
+                yield batch
+            if rows != group.num_rows:
+                raise OSError(f"row group {index} has {rows:,} of its {group.num_rows:,} rows")

@@ -1,0 +1,127 @@
+"""The one way in for a corpus's rows: checked, and cast to the types that the rest of lowbow expects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lowbow.errors import InputError
+from lowbow.storage import parquet
+from lowbow.storage.columns import TEXT, is_list, is_text
+from lowbow.storage.sources import Stamp, check_unchanged
+
+LARGEST_TEXT = 100_000_000
+"""Bytes in one document."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Consecutive row groups of one file."""
+
+    path: Path = field(compare=False)
+    stamp: Stamp = field(compare=False)
+    digest: str
+    groups: tuple[int, int]
+    first_row: int
+    columns: dict[str, str]  # by role
+    constants: dict[str, str | None]  # by role: the values that folders give
+
+
+def read_rows(
+    extent: Extent, types: dict[str, pa.DataType], replace_invalid: bool
+) -> Iterator[pa.RecordBatch]:
+    """Batches with a column for each role in `types`, and the `row` in the file, from 0."""
+    row = extent.first_row
+    try:
+        for batch in parquet.batches(
+            extent.path, range(*extent.groups), sorted(set(extent.columns.values()))
+        ):
+            columns = {"row": pa.array(np.arange(row, row + len(batch)))}
+            for role, kind in types.items():
+                if role in extent.constants:
+                    stored = pa.repeat(pa.scalar(extent.constants[role], TEXT), len(batch))
+                else:
+                    stored = batch[extent.columns[role]]
+                place = _Place(extent.path, extent.columns.get(role, role), row)
+                columns[role] = _convert(stored, kind, place, replace_invalid)
+                _check(role, columns[role], place)
+            row += len(batch)
+            yield pa.record_batch(columns)
+    except InputError:
+        check_unchanged(extent.path, extent.stamp)  # a file that is being rewritten only looks damaged
+        raise
+    check_unchanged(extent.path, extent.stamp)
+
+
+@dataclass(frozen=True)
+class _Place:
+    path: Path
+    column: str
+    first_row: int
+
+    def error(self, index: int, problem: str) -> InputError:
+        return InputError(
+            f'{self.path}, row {self.first_row + index} (from 0): column "{self.column}" {problem}'
+        )
+
+
+def _convert(array: pa.Array, kind: pa.DataType, place: _Place, replace_invalid: bool) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.null_count == len(array):
+        return pa.nulls(len(array), kind)
+    if isinstance(array.type, pa.UuidType):
+        return pa.array([value and str(value) for value in array.to_pylist()], TEXT)
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if is_text(array.type) or (is_list(kind) and kind.value_type == TEXT):
+        # Parquet readers do not check UTF-8. A cast from bytes does.
+        raw = array.cast(pa.large_list(pa.large_binary()) if is_list(kind) else pa.large_binary())
+        try:
+            array = raw.cast(kind if is_list(kind) else TEXT)
+        except pa.ArrowInvalid:
+            array = _decode(raw, kind, place, replace_invalid)
+    try:
+        array = array.cast(kind)
+    except pa.ArrowInvalid as error:
+        raise InputError(
+            f'Column "{place.column}" of {place.path} does not fit {kind}, its type in the other files ({error}). '
+            "Write it with one type in every file."
+        ) from error
+    return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(kind) else array
+
+
+def _decode(raw: pa.Array, kind: pa.DataType, place: _Place, replace_invalid: bool) -> pa.Array:
+    def decode(value: bytes | list[bytes] | None) -> object:
+        if isinstance(value, list):
+            return [decode(item) for item in value]
+        return None if value is None else value.decode(errors="replace" if replace_invalid else "strict")
+
+    values = []
+    for index, value in enumerate(raw.to_pylist()):
+        try:
+            values.append(decode(value))
+        except UnicodeDecodeError as error:
+            raise place.error(
+                index,
+                f"is not valid UTF-8 at byte {error.start}. "
+                'Save it as UTF-8, or set corpus.on_invalid_utf8 = "replace".',
+            ) from None
+    return pa.array(values, kind)
+
+
+def _check(role: str, array: pa.Array, place: _Place) -> None:
+    if role == "id" and array.null_count:
+        index = pc.index(array.is_null(), True).as_py()
+        raise place.error(
+            index, "is null. Give every row an id, or set corpus.id = false to number the rows."
+        )
+    if role == "text" and array.nbytes > LARGEST_TEXT:
+        index = pc.index(pc.greater(pc.binary_length(array), LARGEST_TEXT), True).as_py()
+        if index >= 0:
+            raise place.error(
+                index, f"holds more than {LARGEST_TEXT:,} bytes, the limit. Split the document."
+            )
