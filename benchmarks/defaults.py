@@ -1,6 +1,6 @@
 """Choose the defaults of sigma, idf_power, min_df and evaluate.k on training rows, then score them on test rows.
 
-    python benchmarks/defaults.py
+python benchmarks/defaults.py
 """
 
 from collections import Counter
@@ -9,18 +9,23 @@ from itertools import product
 from math import inf
 from typing import NamedTuple
 
-import corpora
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 
+import corpora
 from lowbow import LowbowVectorizer, nearest_neighbors
 from lowbow.analysis import labels
 from lowbow.analysis.voting import vote
 
-SIGMAS, POWERS, MIN_DFS, KS = (0.1, 0.2, 0.3, 0.5, 1.0, inf), (0, 1, 2, 3), (1, 2, 5), (1, 3, 5, 7, 10, 15, 25)
+SIGMAS, POWERS, MIN_DFS, KS = (
+    (0.1, 0.2, 0.3, 0.5, 1.0, inf),
+    (0, 1, 2, 3),
+    (1, 2, 5),
+    (1, 3, 5, 7, 10, 15, 25),
+)
 FOLDS, MARGIN = 3, 0.5
 
 

@@ -19,9 +19,7 @@ class LabelSets(NamedTuple):
     def of(self, documents: NDArray[np.integer[Any]]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Every class of these documents: (index into `documents`, class)."""
         lengths = self.offsets[documents + 1] - self.offsets[documents]
-        return np.repeat(np.arange(len(documents)), lengths), self.codes[
-            spans(self.offsets[documents], lengths)
-        ]
+        return np.repeat(np.arange(len(documents)), lengths), self.codes[spans(self.offsets[documents], lengths)]
 
     def pairs(self) -> NDArray[np.int64]:
         """One rising number for each (document, class)."""

@@ -81,18 +81,14 @@ def execute(
         found = _inspect(job, root)  # before the store is made: bad input leaves nothing behind
         with folder.locked(store_of(job)):
             sources.remember(found[0], root)
-            manifest, runner = _work(
-                job, *found, until, refit, _workers(job, found[0], client, processes), listeners
-            )
+            manifest, runner = _work(job, *found, until, refit, _workers(job, found[0], client, processes), listeners)
     else:
         # The table goes where every worker can read it.
         with folder.locked(store_of(job)), tempfile.TemporaryDirectory(prefix="table-", dir=root) as scratch:
             path = Path(scratch) / "table.parquet"
             pq.write_table(rows, path, row_group_size=2000)
             found = _inspect(job, root, path)
-            manifest, runner = _work(
-                job, *found, until, refit, _workers(job, found[0], client, processes), listeners
-            )
+            manifest, runner = _work(job, *found, until, refit, _workers(job, found[0], client, processes), listeners)
     warn_of_problems(root, manifest)
     return run_summary(store_of(job), manifest, runner.stages.values(), time.perf_counter() - started)
 
@@ -114,14 +110,10 @@ def _inspect(job: Job, root: Path, path: Path | None = None) -> tuple[list[sourc
     if not filled:
         raise InputError(f"{path} has no rows. Give a corpus with at least one document.")
     if sum(file.rows for file in filled) >= 2**31:
-        raise InputError(
-            f"{path} has more than {2**31 - 1:,} rows, the limit. Split it among several stores."
-        )
+        raise InputError(f"{path} has more than {2**31 - 1:,} rows, the limit. Split it among several stores.")
     found = columns.resolve(filled, {role: getattr(job.corpus, role) for role in columns.ROLES})
     if job.neighbors.queries == "test" and "split" not in found.names:
-        raise InputError(
-            f'neighbors.queries = "test" needs a split column, and {path} has none. Set corpus.split.'
-        )
+        raise InputError(f'neighbors.queries = "test" needs a split column, and {path} has none. Set corpus.split.')
     return files, found
 
 

@@ -62,9 +62,7 @@ class Store:
     def distances(self) -> Any:
         """The square matrix in corpus order, as a lazy Dask array. Tiles that are not stored are computed."""
         tiles = self._result("distances").tiles()
-        return tiled_array(
-            f"distances-{digest(tiles.matrix)}", tiles.matrix.size, tiles.matrix.tile, tiles.read
-        )
+        return tiled_array(f"distances-{digest(tiles.matrix)}", tiles.matrix.size, tiles.matrix.tile, tiles.read)
 
     def status(self) -> dict[str, Any]:
         """What `lowbow status --json` prints."""
@@ -86,9 +84,7 @@ class Store:
         result, path = self._result(table), Path(path).expanduser()
         suffixes = [*exports.WRITERS, *([".zarr"] if table == "distances" else [])]
         if path.suffix.lower() not in suffixes:
-            raise InputError(
-                f"Cannot tell the format of {path}. End its name with one of: {', '.join(suffixes)}."
-            )
+            raise InputError(f"Cannot tell the format of {path}. End its name with one of: {', '.join(suffixes)}.")
         self._check_target(path, result)
         try:
             if table != "distances":
@@ -96,20 +92,14 @@ class Store:
             tiles = result.tiles()
             size, side, count = tiles.matrix.size, tiles.matrix.tile, tiles.matrix.tiles
             # The least that a pair takes: its float32, twice in the square, or as text with two ids.
-            least = (
-                {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}[path.suffix.lower()] * size * size // 2
-            )
-            folder.require_space(
-                path.parent, least, f"The matrix of {size:,} documents", "Export the neighbors."
-            )
+            least = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}[path.suffix.lower()] * size * size // 2
+            folder.require_space(path.parent, least, f"The matrix of {size:,} documents", "Export the neighbors.")
             if path.suffix.lower() != ".zarr":
                 return exports.write_table(path, result.batches(table))
             upper = ((i * side, j * side, tiles.read(i, j)) for i in range(count) for j in range(i, count))
             exports.write_matrix(path, size, side, upper)
         except OSError as error:
-            raise InputError(
-                f"Cannot write {path}: {error.strerror or error}. Choose another place."
-            ) from error
+            raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
         return size
 
     def _check_target(self, path: Path, result: Result) -> None:
@@ -120,12 +110,8 @@ class Store:
         if result.manifest.corpus["path"]:
             corpus = Path(result.manifest.corpus["path"])
             root = corpus.parent if corpus.is_file() else split_pattern(corpus)[0]
-            if path.exists() and any(
-                _same(path, root / file["name"]) for file in result.manifest.corpus["files"]
-            ):
-                raise InputError(
-                    f"{path} is a file of the corpus, and would be overwritten. Choose another name."
-                )
+            if path.exists() and any(_same(path, root / file["name"]) for file in result.manifest.corpus["files"]):
+                raise InputError(f"{path} is a file of the corpus, and would be overwritten. Choose another name.")
 
     def _table(self, name: str) -> pa.Table:
         return pa.concat_tables(self._result(name).batches(name))
@@ -140,13 +126,9 @@ class Store:
         for manifest in self._manifests:
             if manifest.reaches(TABLES[table].stage):
                 if manifest is not newest:
-                    log.warning(
-                        "The last run stopped after %s, so this is result %s.", newest.until, manifest.number
-                    )
+                    log.warning("The last run stopped after %s, so this is result %s.", newest.until, manifest.number)
                 return Result(self.path, manifest)
-        raise InputError(
-            f"{self.path} has no {table} yet: its run stopped after {newest.until}. Run without --until."
-        )
+        raise InputError(f"{self.path} has no {table} yet: its run stopped after {newest.until}. Run without --until.")
 
 
 def _same(path: Path, other: Path) -> bool:

@@ -48,10 +48,7 @@ def result_summary(root: Path, manifest: Manifest) -> Record:
 
 
 def run_summary(root: Path, manifest: Manifest, stages: Iterable[Progress], seconds: float) -> Record:
-    counts = {
-        x.stage: {"tasks_run": x.run, "tasks_reused": x.reused, "seconds": round(x.seconds, 3)}
-        for x in stages
-    }
+    counts = {x.stage: {"tasks_run": x.run, "tasks_reused": x.reused, "seconds": round(x.seconds, 3)} for x in stages}
     return {
         **result_summary(root, manifest),
         "tasks_run": sum(stage["tasks_run"] for stage in counts.values()),
@@ -67,13 +64,9 @@ def warn_of_problems(root: Path, manifest: Manifest) -> None:
     unknown = facts_of(root, manifest, "census").get("unknown_share", 0)
     if unknown > MANY_UNKNOWN:
         fix = "It was fitted on an earlier corpus: run with --refit." if manifest.fit["pinned"] else ""
-        log.warning(
-            "%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix or "Check its limits."
-        )
+        log.warning("%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix or "Check its limits.")
     if "label" in names and not catalog["labels"]:
         log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
     unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]
     if "split" in names and catalog["labels"] and unused:
-        log.warning(
-            'Labelled rows whose split is neither "train" nor "test" neither vote nor are scored: %s.', unused
-        )
+        log.warning('Labelled rows whose split is neither "train" nor "test" neither vote nor are scored: %s.', unused)

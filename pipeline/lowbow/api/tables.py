@@ -36,9 +36,7 @@ class Result:
         return self.part("catalog").table("documents", ["id"])["id"].combine_chunks()
 
     def tiles(self) -> Tiles:
-        return open_tiles(
-            self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances")
-        )
+        return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
 
     def batches(self, table: str) -> Iterator[pa.Table]:
         """At least one. Strings are as wide as the corpus had them."""
@@ -118,9 +116,7 @@ def _evaluation(result: Result) -> Iterator[pa.Table]:
         "support": scores["scored"],
         **{name: scores[name] for name in ("accuracy", "macro_f1", "micro_f1")},
     }
-    first = pa.table(
-        {"class": pa.nulls(1, classes["class"].type), **{name: [x] for name, x in overall.items()}}
-    )
+    first = pa.table({"class": pa.nulls(1, classes["class"].type), **{name: [x] for name, x in overall.items()}})
     table = pa.concat_tables([first, classes], promote_options="default")
     setting = {
         "model": scores["model"],

@@ -33,7 +33,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             message, status = "Interrupted. Run the same command again to resume.", 130
         click.echo(printable(message), err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -46,9 +46,7 @@ def lowbow() -> None:
 @click.argument("corpus_or_job")
 @click.option("--store", metavar="DIR", help="Where results go.  [default: the corpus's name plus .lowbow]")
 @_set
-@click.option(
-    "--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances."
-)
+@click.option("--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances.")
 @_workers
 @click.option("--refit", is_flag=True, help="Fit the vocabulary again, as a fresh store would.")
 @_json
@@ -116,9 +114,7 @@ def _job(source: str | None, store: str | None, assignments: tuple[str, ...], wo
     from lowbow.job.loading import load_job, parse_assignments
 
     flags = {"store": store, "cluster.workers": workers}
-    return load_job(
-        source, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None}
-    )
+    return load_job(source, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None})
 
 
 def _execute(job: "Job", **options: Any) -> dict[str, Any]:

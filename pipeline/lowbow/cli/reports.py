@@ -50,8 +50,7 @@ def status_report(status: Summary, store: str) -> list[str]:
             f"A run that started {run['started']} {'is' if run['state'] in ('running', 'unfinished') else 'has'} {run['state']}.",
         ]
         lines += [
-            _line(stage, f"{x['done']:,} of {count(x['tasks'], 'task')} done")
-            for stage, x in run["stages"].items()
+            _line(stage, f"{x['done']:,} of {count(x['tasks'], 'task')} done") for stage, x in run["stages"].items()
         ]
         if run["error"]:
             lines.append(_line("error", run["error"]))
@@ -101,9 +100,7 @@ def _result(summary: Summary) -> list[str]:
         lines.append(_line("evaluation", _scores(summary["evaluation"])))
     elif summary["until"] == "evaluate":
         lines.append(
-            _line(
-                "evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)"
-            )
+            _line("evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)")
         )
     return lines
 
@@ -116,9 +113,7 @@ def _scores(scores: Summary) -> str:
         if scores["protocol"] == "split"
         else f"{count(scores['scored'], 'row')}, leave-one-out"
     )
-    micro = (
-        "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
-    )
+    micro = "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
     return f"{scores['k']}-NN on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
 
 

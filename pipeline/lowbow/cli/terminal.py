@@ -54,17 +54,13 @@ def _bars() -> Iterator[Callable[["Progress"], None]]:
 
     columns = "{task.description:<10}", rich.BarColumn(), rich.MofNCompleteColumn(), "{task.fields[note]}"
     bars: dict[str, Any] = {}
-    with rich.Progress(
-        *columns, console=Console(stderr=True), refresh_per_second=5, redirect_stdout=False
-    ) as display:
+    with rich.Progress(*columns, console=Console(stderr=True), refresh_per_second=5, redirect_stdout=False) as display:
 
         def show(progress: "Progress") -> None:
             if progress.stage not in bars:
                 bars[progress.stage] = display.add_task(progress.stage, note="")
             done = progress.run + progress.reused
-            display.update(
-                bars[progress.stage], completed=done, total=len(progress.keys), note=_note(progress)
-            )
+            display.update(bars[progress.stage], completed=done, total=len(progress.keys), note=_note(progress))
 
         yield show
 

@@ -15,6 +15,4 @@ def tiled_array(name: str, size: int, tile: int, make: Callable[[int, int], NDAr
         return make(*block_id)
 
     lengths = tuple(min(tile, size - start) for start in range(0, size, tile))
-    return dask.array.map_blocks(
-        chunk, name=name, chunks=(lengths, lengths), meta=np.empty((0, 0), np.float32)
-    )
+    return dask.array.map_blocks(chunk, name=name, chunks=(lengths, lengths), meta=np.empty((0, 0), np.float32))

@@ -1,12 +1,13 @@
 """The runner does the tasks that the store has no receipt for. It emits events and prints nothing."""
 
 import errno
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from lowbow.engine.task import Task
@@ -20,6 +21,9 @@ IN_FLIGHT = 3
 ATTEMPTS = 3
 """For an error of the system that may pass."""
 
+COUNT_SECONDS = 1.0
+
+_RESUME = "Run again to resume: finished tasks are kept."
 _LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS}
 
 
@@ -45,6 +49,8 @@ class Runner(ExitStack):
         self.stages: dict[str, Progress] = {}
         self._start, self._listeners = workers, listeners
         self._workers: Workers | None = None
+        self._threads, self._counted = 0, -math.inf
+        self._manned: float | None = None  # when there last was a worker
 
     def one(self, task: Task) -> Part:
         return self.run([task])[0]
@@ -67,9 +73,7 @@ class Runner(ExitStack):
 
         report(0)
         for wave in waves:
-            self._finish(
-                deque(missing.pop(task.part.key) for task in wave if task.part.key in missing), report
-            )
+            self._finish(deque(missing.pop(task.part.key) for task in wave if task.part.key in missing), report)
         return [task.part for task in waves[-1]]
 
     def reuse(self, stage: str, keys: Sequence[str]) -> None:
@@ -89,6 +93,17 @@ class Runner(ExitStack):
         progress.keys.update(dict.fromkeys(new))
         return new
 
+    def _count(self, workers: Workers) -> int:
+        """The workers' threads, as last seen. Asking costs a round trip to the scheduler."""
+        now = time.monotonic()
+        if now - self._counted >= COUNT_SECONDS:
+            self._threads, self._counted = workers.threads(), now
+            if self._threads or self._manned is None:
+                self._manned = now
+            elif now - self._manned > workers.patience:
+                raise LowbowError(f"Every worker has gone, most likely for lack of memory. {_RESUME}")
+        return self._threads
+
     def _finish(self, waiting: deque[Task], report: Callable[[int], None]) -> None:
         if not waiting:
             return
@@ -98,13 +113,15 @@ class Runner(ExitStack):
         attempts: Counter[str] = Counter()
         try:
             while waiting or flying:
-                room = IN_FLIGHT * workers.threads() - len(flying) if waiting else 0
-                for _ in range(min(room, len(waiting))):
+                for _ in range(min(IN_FLIGHT * max(1, self._count(workers)) - len(flying), len(waiting))):
                     task = waiting.popleft()
                     future = workers.submit(task)
                     flying[future] = task
                     future.add_done_callback(done.put)
-                future = done.get()
+                try:
+                    future = done.get(timeout=COUNT_SECONDS)
+                except Empty:
+                    continue
                 task = flying.pop(future)
                 attempts[task.part.key] += 1
                 if _succeeded(future, task, attempts[task.part.key]):
@@ -119,15 +136,14 @@ class Runner(ExitStack):
 def _succeeded(future: Any, task: Task, attempt: int) -> bool:
     """False if the task should be tried again."""
     name = f"{task.part.stage} task {task.part.key[:12]}"
-    resume = "Run again to resume: finished tasks are kept."
     try:
         future.result()
     except OSError as error:
         if attempt < ATTEMPTS and error.errno not in _LASTING:
             return False
-        raise LowbowError(f"The {name} failed in {task.part.root}: {error}. Mend that. {resume}") from error
+        raise LowbowError(f"The {name} failed in {task.part.root}: {error}. Mend that. {_RESUME}") from error
     except MemoryError as error:
-        raise LowbowError(f"The {name} ran out of memory. Use fewer workers. {resume}") from error
+        raise LowbowError(f"The {name} ran out of memory. Use fewer workers. {_RESUME}") from error
     except Exception as error:
         if not type(error).__module__.startswith("distributed"):
             raise
@@ -135,5 +151,5 @@ def _succeeded(future: Any, task: Task, attempt: int) -> bool:
             cause = "killed each worker that tried it, most likely for lack of memory or wall time. Use fewer workers"
         else:
             cause = f"was lost with the cluster ({' '.join(str(error).split())}). Check the scheduler"
-        raise LowbowError(f"The {name} {cause}. {resume}") from error
+        raise LowbowError(f"The {name} {cause}. {_RESUME}") from error
     return True

@@ -48,13 +48,9 @@ class Stage:
 def perform(task: Task, version: str) -> None:
     """Do a task where this is called. Its result goes to the store, never back to the driver."""
     if version != __version__:
-        raise LowbowError(
-            f"A worker has lowbow {__version__} and the driver {version}. Install the same on both."
-        )
+        raise LowbowError(f"A worker has lowbow {__version__} and the driver {version}. Install the same on both.")
     if not folder.is_store(task.part.root):
-        raise LowbowError(
-            f"A worker cannot see the store {task.part.root}. Put it on a file system that all share."
-        )
+        raise LowbowError(f"A worker cannot see the store {task.part.root}. Put it on a file system that all share.")
     if task.part.exists():
         return
     started = time.perf_counter()

@@ -1,6 +1,7 @@
 """Where tasks run: in threads, in local Dask worker processes, or on a caller's Dask client."""
 
 import logging
+import math
 import os
 import secrets
 import tempfile
@@ -20,11 +21,15 @@ MOST_THREADS = 8
 
 WORKER_BYTES = 2 << 30
 
+RESTART_SECONDS = 120
+"""Dask restarts a local worker that dies, but not one that shut itself down."""
+
 
 @dataclass(frozen=True)
 class Workers:
     submit: Callable[[Task], Any]  # gives a future with `add_done_callback`, `result` and `cancel`
-    threads: Callable[[], int]
+    threads: Callable[[], int]  # how many there are now
+    patience: float = math.inf  # seconds to wait with none. A caller's cluster may be queued for hours
 
 
 def cores() -> int:
@@ -46,7 +51,7 @@ def on_client(client: Any) -> Iterator[Workers]:
         key = f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}"
         return client.submit(perform, task, __version__, key=key, pure=False)
 
-    yield Workers(submit, lambda: max(1, sum(client.nthreads().values())))
+    yield Workers(submit, lambda: sum(client.nthreads().values()))
 
 
 @contextmanager
@@ -84,7 +89,7 @@ def in_processes(count: int | None) -> Iterator[Workers]:
     ):
         client.forward_logging("lowbow")
         client.run(_log_notices)
-        yield Workers(workers.submit, lambda: count)
+        yield Workers(workers.submit, workers.threads, RESTART_SECONDS)
 
 
 def _log_notices() -> None:

@@ -92,9 +92,7 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
 
     def _section(self, model: type[Settings]) -> Settings:
         values = {name: getattr(self, name) for name in model.model_fields}
-        return validate(
-            model, {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()}
-        )
+        return validate(model, {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()})
 
     def _fit(self, texts: Iterable[str | None]) -> list[Tokens]:
         tokenizer = self._section(TokenSettings).tokenizer()
@@ -108,9 +106,7 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
     def _transform(self, parts: list[Tokens]) -> Curves:
         weights, samples = self._vocabulary.weights(self._curves.power()), self._curves.sampling()
         known = map(self._vocabulary.number, parts)
-        return concatenate(
-            [build_curves(x.offsets, x.ids, weights, samples, self._curves.smoothing) for x in known]
-        )
+        return concatenate([build_curves(x.offsets, x.ids, weights, samples, self._curves.smoothing) for x in known])
 
 
 def _tokenize(texts: Any, tokenizer: Tokenizer) -> list[Tokens]:
@@ -118,15 +114,10 @@ def _tokenize(texts: Any, tokenizer: Tokenizer) -> list[Tokens]:
         raise InputError(f"Expected a list or a column of texts, not one {type(texts).__name__}.")
     try:
         if not isinstance(texts, pa.Array | pa.ChunkedArray):
-            texts = pa.array(
-                texts if hasattr(texts, "dtype") else list(texts), pa.large_string(), from_pandas=True
-            )
+            texts = pa.array(texts if hasattr(texts, "dtype") else list(texts), pa.large_string(), from_pandas=True)
         texts = texts.cast(pa.large_string())
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"Every text must be a valid string or None: {error}.") from error
     texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
     offsets = offsets_of(pc.binary_length(texts).fill_null(0).to_numpy())
-    return [
-        tokenize(texts[start:stop], tokenizer)
-        for start, stop in list(batches(offsets, BATCH_BYTES)) or [(0, 0)]
-    ]
+    return [tokenize(texts[start:stop], tokenizer) for start, stop in list(batches(offsets, BATCH_BYTES)) or [(0, 0)]]

@@ -55,9 +55,7 @@ def make_bounds(held: Points, streamed: Points, degree: int) -> tuple[Bound, Bou
 
     def make(direction: int) -> Bound:
         weights = (held.weights * (1 + direction * slack)).astype(np.float32)
-        formula = Formula(
-            tuple(coefficients.astype(np.float32)), weights, held.metric != COSINE, np.float32(direction)
-        )
+        formula = Formula(tuple(coefficients.astype(np.float32)), weights, held.metric != COSINE, np.float32(direction))
         return Bound(formula, _side(held, direction), _side(streamed, direction))
 
     return make(-1), make(1)
@@ -66,9 +64,7 @@ def make_bounds(held: Points, streamed: Points, degree: int) -> tuple[Bound, Bou
 def _side(points: Points, direction: int) -> Side:
     documents, samples = points.half_norms.shape
     side = Side(np.zeros((samples, documents + 64), np.float32), np.zeros(documents + 64, np.float32))
-    side.half_norms[:, :documents] = (
-        points.half_norms.T * (1 + direction * 4 * ROUNDING) + direction * DROPPED
-    )
+    side.half_norms[:, :documents] = points.half_norms.T * (1 + direction * 4 * ROUNDING) + direction * DROPPED
     side.errors[:documents] = np.expm1((np.diff(points.indptr) + 5) * ROUNDING)
     return side
 
@@ -82,7 +78,7 @@ def _arcsine(degree: int) -> tuple[NDArray[np.float64], float]:
 
     fitted = Chebyshev.interpolate(ratio, degree, domain=[0, 1]).convert(kind=Polynomial)
     grid = np.linspace(1e-12, 1, 1001)
-    return fitted.coef, 1.01 * float(np.abs(ratio(grid) / fitted(grid) - 1).max())
+    return fitted.coef.astype(np.float64), 1.01 * float(np.abs(ratio(grid) / fitted(grid) - 1).max())
 
 
 @inlined
@@ -93,10 +89,7 @@ def bound(which: Bound, dots: NDArray[np.float32], first: int, row: int, like: A
     factor = v.multiply_add(errors, formula.direction, -1.0)
     total = like
     for sample in range(len(formula.weights)):
-        norms = (
-            v.load(held.half_norms, sample * len(held.errors) + first, like)
-            + streamed.half_norms[sample, row]
-        )
+        norms = v.load(held.half_norms, sample * len(held.errors) + first, like) + streamed.half_norms[sample, row]
         h = v.maximum(v.multiply_add(v.load(dots, sample * v.size(like), like), factor, norms), 0.0)
         distance = v.polynomial(formula.coefficients, h) * (v.square_root(h) if formula.root else h)
         total = v.multiply_add(distance, formula.weights[sample], total)

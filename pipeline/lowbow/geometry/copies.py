@@ -20,17 +20,13 @@ def fingerprints(curves: Curves) -> NDArray[np.uint64]:
     """128 bits for each document, equal for equal curves: [document, 2]."""
     indices, values = np.ascontiguousarray(curves.indices), np.ascontiguousarray(curves.values)
     digests = (
-        xxhash.xxh3_128_digest(
-            values[start:stop].data, seed=xxhash.xxh3_64_intdigest(indices[start:stop].data)
-        )
+        xxhash.xxh3_128_digest(values[start:stop].data, seed=xxhash.xxh3_64_intdigest(indices[start:stop].data))
         for start, stop in pairwise(curves.indptr.tolist())
     )
     return np.frombuffer(b"".join(digests), np.uint64).reshape(-1, 2)
 
 
-def thin(
-    prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArray[np.bool_], k: int
-) -> Thinned:
+def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArray[np.bool_], k: int) -> Thinned:
     """The part of a search that must be computed, for documents in corpus order.
 
     Ties go to the earlier document. So of many equal documents only the first k + 1 can be anyone's neighbour,
@@ -39,7 +35,7 @@ def thin(
     order = np.lexsort((prints[:, 1], prints[:, 0]))
     new = np.append(True, (prints[order[1:]] != prints[order[:-1]]).any(axis=1))[: len(order)]
     family = np.cumsum(new) - 1
-    before = np.cumsum(against[order]) - against[order]
+    before: NDArray[np.int64] = np.cumsum(against[order]) - against[order]
     before -= before[new][family]  # earlier copies that can be neighbours
 
     alike = np.flatnonzero(queries[order] & (~against[order] | (before >= k)))

@@ -104,9 +104,7 @@ def _histograms(
     samples: tuple[Sample, ...],
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
     documents = len(lengths)
-    keys, entry_of_token = np.unique(
-        np.repeat(np.arange(documents) << 32, lengths) | tokens, return_inverse=True
-    )
+    keys, entry_of_token = np.unique(np.repeat(np.arange(documents) << 32, lengths) | tokens, return_inverse=True)
     row_of_entry, indices = keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)
 
     # A token's weight depends only on its place and the document's length: one table serves each length.
@@ -115,8 +113,6 @@ def _histograms(
     entry_weights = word_weights[indices]
     values = np.empty((len(keys), len(samples)), np.float32)
     for column, sample in enumerate(samples):
-        mass = (
-            np.bincount(entry_of_token, token_weights(sample, distinct)[in_table], len(keys)) * entry_weights
-        )
+        mass = np.bincount(entry_of_token, token_weights(sample, distinct)[in_table], len(keys)) * entry_weights
         values[:, column] = mass / np.bincount(row_of_entry, mass, documents)[row_of_entry]
     return offsets_of(np.bincount(row_of_entry, minlength=documents)), indices, values

@@ -26,9 +26,7 @@ WIDEST = 1.6e-5
 """A pair whose bounds are further apart is measured in float64. The others get the middle."""
 
 
-def pairwise_distances(
-    curves: Curves, other: Curves | None = None, metric: Metric = "fisher"
-) -> NDArray[np.float32]:
+def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metric = "fisher") -> NDArray[np.float32]:
     """The distance from each of `curves` to each of `other`, or to each other, within 1e-5.
 
     A document without a curve is at the metric's largest distance from every other document.

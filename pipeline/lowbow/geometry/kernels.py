@@ -33,7 +33,7 @@ def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
     distinct = {index: sample for index, sample in enumerate(samples) if sample.sigma != inf}
     if bags:
         distinct[bags[0]] = Sample("gaussian", 0.5, inf, sum(samples[index].weight for index in bags))
-    return distinct
+    return dict(sorted(distinct.items()))
 
 
 def token_weights(sample: Sample, lengths: NDArray[np.int64]) -> NDArray[np.float64]:

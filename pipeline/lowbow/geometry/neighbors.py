@@ -50,9 +50,7 @@ def nearest_neighbors(
     if len(held.places) and len(streamed.places):
         stream = make_stream(streamed.points)
         with ThreadPoolExecutor(threads) as pool:
-            lists = pool.map(
-                lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads)
-            )
+            lists = pool.map(lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads))
             keys[held.places] = best(list(lists), k)
     keys = keys[sources]
     return distances_of(keys), places_of(keys).astype(np.int64)

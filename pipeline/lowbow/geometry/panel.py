@@ -23,10 +23,8 @@ from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.metrics import Points
 from lowbow.ragged import offsets_of
 
-import os
-
-FREQUENT = int(os.environ.get("FREQ", 256))
-TILE_BYTES = int(os.environ.get("TILE", 256)) << 10
+FREQUENT = 256
+TILE_BYTES = 256 << 10
 CACHE_LINE = 16  # in float32
 
 NEGLIGIBLE = 1e-18
@@ -194,7 +192,5 @@ def multiply_frequent(panel: Panel, stream: Stream, start: int, row: int) -> Non
         dense, values = index * FREQUENT * step, index * len(stream.words) * group
         for entry in range(stream.starts[row], stream.starts[row + 1]):
             word = np.int64(stream.words[np.uint64(entry)])
-            sums = v.add_scaled_rows(
-                sums, panel.dense, dense + word * step, stream.values, values + entry * group
-            )
+            sums = v.add_scaled_rows(sums, panel.dense, dense + word * step, stream.values, values + entry * group)
         v.store_rows(panel.dots, index * step, sums)

@@ -5,7 +5,7 @@ shortlist, and their upper bounds lower its limit. Only what is still within the
 in float64.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,9 +42,7 @@ class Shortlists(NamedTuple):
     dots: NDArray[np.float64]  # scratch
 
 
-def search(
-    held: Block, streamed: Block, stream: Stream, k: int, share: int = 0, shares: int = 1
-) -> tuple[Keys, Keys]:
+def search(held: Block, streamed: Block, stream: Stream, k: int, share: int = 0, shares: int = 1) -> tuple[Keys, Keys]:
     """For each document of either block, its nearest in the other: at most k, and only those within its limit.
 
     If the two are the same object, the block is joined with itself and each pair is computed once. `stream` is
@@ -148,7 +146,7 @@ def _settle(lists: Shortlists, points: Points, document: int, others: Points) ->
     """Measure a document's shortlist exactly, and empty it."""
     for slot in range(lists.counts[document]):
         if lists.lowers[document, slot] <= lists.limits[document]:
-            row = np.int64(lists.rows[document, slot])
+            row: Any = np.int64(lists.rows[document, slot])
             distance = np.float32(exact_distance(points, document, others, row, lists.dots))
             _push(lists.nearest, lists.limits, document, distance, lists.places[row])
     lists.counts[document] = 0

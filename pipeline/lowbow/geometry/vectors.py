@@ -16,9 +16,7 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = (
-    config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-)
+_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 REGISTER = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """Numbers in one vector register."""
 
@@ -58,9 +56,7 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            operands = [
-                _operand(context, builder, *pair) for pair in zip(signature.args, values, strict=True)
-            ]
+            operands = [_operand(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
             value = emit(builder, *operands)
             if isinstance(value, list):
                 return context.make_tuple(builder, signature.return_type, value)
@@ -113,9 +109,7 @@ def _address(builder: Any, data: Any, offset: Any, count: int, further: int = 0)
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     signature = ir.FunctionType(kind, [kind] * len(vectors))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{kind.count}f32"), vectors
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{kind.count}f32"), vectors)
 
 
 def _vector_among(*kinds: Any) -> Any:
@@ -193,9 +187,7 @@ def polynomial(builder: Any, coefficients: Any, x: Any) -> Any:
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A mask whose bit i says that a <= b in lane i."""
     a, b = _spread(builder, a, b)
-    return builder.zext(
-        builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count)), ir.IntType(64)
-    )
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count)), ir.IntType(64))
 
 
 @_operation(lambda mask: types.int64)
@@ -220,9 +212,7 @@ def take_transposed(builder: Any, data: Any, offset: Any, group: Any) -> list[An
 
     def mix(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
         """The same shuffle in every 128-bit quad, which is one instruction. Picks 4 to 7 are from b."""
-        return _shuffle(
-            builder, a, b, [q + p % 4 + p // 4 * width for q in range(0, width, 4) for p in picks]
-        )
+        return _shuffle(builder, a, b, [q + p % 4 + p // 4 * width for q in range(0, width, 4) for p in picks])
 
     rows = [read(width, 0)] if lanes == 1 else []
     for sample in range(0, lanes - 3, 4):

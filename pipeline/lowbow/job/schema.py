@@ -18,20 +18,14 @@ def _column(value: Any) -> Any:
 
 def _path(value: Any) -> Any:
     if isinstance(value, str) and "://" in value:
-        raise InputError(
-            f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files."
-        )
+        raise InputError(f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files.")
     return Path(value).expanduser() if isinstance(value, str) and value and "\0" not in value else value
 
 
 OffIfFalse = BeforeValidator(lambda value: None if value is False else value)
 Count = Annotated[int, Field(ge=1, lt=2**63, description="a whole number, 1 or more")]
-Limit = Annotated[
-    Count | None, OffIfFalse, Field(description="a whole number, 1 or more, or false for no limit")
-]
-Column = Annotated[
-    str | None, BeforeValidator(_column), Field(description="a column's name, or false for none")
-]
+Limit = Annotated[Count | None, OffIfFalse, Field(description="a whole number, 1 or more, or false for no limit")]
+Column = Annotated[str | None, BeforeValidator(_column), Field(description="a column's name, or false for none")]
 Location = Annotated[Path | None, BeforeValidator(_path), Field(description="a path")]
 Flag = Annotated[bool, Field(description="true or false")]
 Frequency = Annotated[
@@ -47,9 +41,7 @@ class Section(BaseModel):
 
 class CorpusSettings(Section):
     path: Location = None
-    text: Annotated[str, BeforeValidator(_column), Field(min_length=1, description="a column's name")] = (
-        "text"
-    )
+    text: Annotated[str, BeforeValidator(_column), Field(min_length=1, description="a column's name")] = "text"
     id: Column = None
     label: Column = None
     split: Column = None
@@ -68,9 +60,7 @@ class TokenSettings(Section):
     stop_words: Annotated[
         list[str] | None, Field(description='a language such as "english", a list of words, or false')
     ] = None
-    stem: Annotated[str | None, OffIfFalse, Field(description='a language such as "english", or false')] = (
-        None
-    )
+    stem: Annotated[str | None, OffIfFalse, Field(description='a language such as "english", or false')] = None
     max_tokens: Limit = None
 
     @field_validator("stop_words", mode="before")
@@ -78,9 +68,7 @@ class TokenSettings(Section):
     def _list_stop_words(cls, value: Any) -> Any:
         if isinstance(value, str):
             return stop_words_of(value.lower())
-        return (
-            None if value is False else list(value) if isinstance(value, tuple | set | frozenset) else value
-        )
+        return None if value is False else list(value) if isinstance(value, tuple | set | frozenset) else value
 
     @field_validator("stem")
     @classmethod
@@ -95,9 +83,7 @@ class TokenSettings(Section):
         if self.ngram[0] > self.ngram[1]:
             raise InputError(f"ngram = {list(self.ngram)} runs backwards. Put the shorter length first.")
         if self.kind == "char" and (self.stop_words or self.stem):
-            raise InputError(
-                'stop_words and stem work on words, not on kind = "char". Remove them, or change kind.'
-            )
+            raise InputError('stop_words and stem work on words, not on kind = "char". Remove them, or change kind.')
         return self
 
     def tokenizer(self) -> Tokenizer:
@@ -106,16 +92,14 @@ class TokenSettings(Section):
 
 
 class VocabularySettings(Section):
-    min_df: Frequency = 1
+    min_df: Frequency = 2
     max_df: Frequency = 1.0
     max_size: Limit = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if type(self.min_df) is type(self.max_df) and self.min_df > self.max_df:
-            raise InputError(
-                f"min_df = {self.min_df} is above max_df = {self.max_df}. Lower one or raise the other."
-            )
+            raise InputError(f"min_df = {self.min_df} is above max_df = {self.max_df}. Lower one or raise the other.")
         return self
 
 
@@ -135,9 +119,7 @@ class CurveSettings(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.positions == "endpoints" and self.samples < 2:
-            raise InputError(
-                'positions = "endpoints" needs 2 or more samples. Raise samples, or use "midpoints".'
-            )
+            raise InputError('positions = "endpoints" needs 2 or more samples. Raise samples, or use "midpoints".')
         return self
 
     def sampling(self) -> tuple[Sample, ...]:
@@ -162,7 +144,7 @@ class NeighborSettings(Section):
 
 class EvaluateSettings(Section):
     model: Literal["knn"] = "knn"
-    k: Count = 5
+    k: Count = 10
 
 
 class ClusterSettings(Section):

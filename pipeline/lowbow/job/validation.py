@@ -35,9 +35,7 @@ def validate(model: type[Settings], values: Mapping[str, Any]) -> Settings:
     if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
         raise InputError(f"{key}: {cause}" if key else str(cause))
     if _is_section(kind):
-        raise InputError(
-            f"{key} is a section, not a value. Set one of its keys: {', '.join(kind.model_fields)}."
-        )
+        raise InputError(f"{key} is a section, not a value. Set one of its keys: {', '.join(kind.model_fields)}.")
     fix = f"It must be {field.description}." if field.description else choices(value, get_args(kind))
     raise InputError(f"{key} cannot be {_as_toml(value)}. {fix}")
 

@@ -64,24 +64,15 @@ def select(catalog: Part, role: str) -> Selection:
     return Selection(catalog, role, **catalog.facts()["roles"][role])
 
 
-def plan(
-    root: Path, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool
-) -> Task:
+def plan(root: Path, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool) -> Task:
     files = [[unit.file for unit in read] for read in reads]
-    return STAGE.task(
-        root, catalog, parts, files, keep_last, _Names([str(source.path) for source in sources])
-    )
+    return STAGE.task(root, catalog, parts, files, keep_last, _Names([str(source.path) for source in sources]))
 
 
-def catalog(
-    draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, names: _Names
-) -> Record:
+def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, names: _Names) -> Record:
     tables = [part.table("rows") for part in parts]
     file = np.concatenate(
-        [
-            np.array(own, np.int32)[table["member"].to_numpy()]
-            for table, own in zip(tables, files, strict=True)
-        ]
+        [np.array(own, np.int32)[table["member"].to_numpy()] for table, own in zip(tables, files, strict=True)]
     )
     rows = pa.concat_tables(tables).drop_columns("member").append_column("file", pa.array(file))
     slots = np.lexsort((rows["row"].to_numpy(), file))
@@ -93,11 +84,7 @@ def catalog(
         rows, slots = rows.take(kept), slots[kept]
     else:
         rows = rows.append_column("id", pa.array(np.arange(read)))
-    labels = (
-        _without_blanks(rows["label"].combine_chunks())
-        if "label" in rows.column_names
-        else pa.nulls(len(rows))
-    )
+    labels = _without_blanks(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
     splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
     roles = _roles(labels, splits, names)
 
@@ -107,9 +94,7 @@ def catalog(
     return {
         "rows": len(rows),
         "replaced": read - len(rows),
-        "labels": draft.table("labels", pa.table({"label": labels}))
-        if labels.null_count < len(labels)
-        else None,
+        "labels": draft.table("labels", pa.table({"label": labels})) if labels.null_count < len(labels) else None,
         "roles": {
             role: {
                 "rows": int(mask.sum()),
@@ -154,10 +139,7 @@ def _roles(labels: pa.Array, splits: pa.ChunkedArray | None, names: _Names) -> d
         fit = train = train & marked
         scored = labelled & test
         if not train.any():
-            seen = (
-                listing((f'"{value}"' for value in splits.unique().drop_null().to_pylist()), 8)
-                or "only nulls"
-            )
+            seen = listing((f'"{value}"' for value in splits.unique().drop_null().to_pylist()), 8) or "only nulls"
             raise InputError(
                 f'No {"labelled " if labelled.any() else ""}row of {listing(names.files, 1)} has the split "train". '
                 f"The split column holds {seen}. Mark the training rows, or set corpus.split = false."

@@ -102,15 +102,11 @@ def _units(index: int, source: Source) -> Iterator[Unit]:
         yield Unit(index, start, len(source.groups), first_row, size)
 
 
-def plan(
-    root: Path, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool
-) -> list[Task]:
+def plan(root: Path, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool) -> list[Task]:
     def extent(unit: Unit) -> Extent:
         source = sources[unit.file]
         groups = unit.start, unit.stop
-        return Extent(
-            source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source)
-        )
+        return Extent(source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source))
 
     spelled = {role: str(kind) for role, kind in columns.types.items()}
     reading = _Reading(columns.types, spelled, replace, sizes.TEXT_BYTES)
@@ -128,9 +124,7 @@ def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
     def texts() -> Iterator[pa.Array]:
         for member, extent in enumerate(extents):
             for batch in read_rows(extent, reading.types, reading.replace_invalid):
-                others.append(
-                    batch.drop_columns("text").append_column("member", pa.repeat(member, len(batch)))
-                )
+                others.append(batch.drop_columns("text").append_column("member", pa.repeat(member, len(batch))))
                 yield batch["text"]
 
     digests = []

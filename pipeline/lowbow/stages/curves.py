@@ -35,9 +35,7 @@ class Space:
     smoothing: float
 
 
-def plan(
-    root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings
-) -> list[list[Task]]:
+def plan(root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> list[list[Task]]:
     """The tasks that build curves, then the census."""
     samples = tuple(distinct_samples(settings.sampling()).values())
     builds, counts = [], []
@@ -110,8 +108,6 @@ def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
             part = Part(census.root, STAGE.name, facts["parts"][index])
             arrays = part.array("indptr"), part.array("indices"), part.array("values")
             pieces.append(
-                Curves(*arrays, space["n_words"], samples, space["smoothing"])[
-                    rising[low:high] - starts[index]
-                ]
+                Curves(*arrays, space["n_words"], samples, space["smoothing"])[rising[low:high] - starts[index]]
             )
     return concatenate(pieces)[np.argsort(order)]

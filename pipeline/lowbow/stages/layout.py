@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lowbow.geometry.copies import thin
 from lowbow.ragged import offsets_of
@@ -37,9 +38,7 @@ def budget() -> Budget:
     return Budget(sizes.BLOCK_VALUES, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS)
 
 
-def lay_out(
-    draft: Draft, census: Part, queries: Selection, against: Selection, k: int, budget: Budget
-) -> Record:
+def lay_out(draft: Draft, census: Part, queries: Selection, against: Selection, k: int, budget: Budget) -> Record:
     documents = census.table("documents")
     entries, slots = documents["entries"].to_numpy(), documents["slot"].to_numpy()
     prints = np.stack([documents["print_high"].to_numpy(), documents["print_low"].to_numpy()], axis=1)
@@ -47,20 +46,17 @@ def lay_out(
     values = entries * (len(census.facts()["space"]["samples"]) + 1)
     pairs = int(asks.sum()) * int(offers.sum()) - int((asks & offers).sum()) ** 2 // 2
 
-    runs, blocks = [], []
+    runs: list[NDArray[np.int64]] = []
+    blocks = []
     for kind in (True, True), (True, False), (False, True):
         places = np.flatnonzero((asks == kind[0]) & (offers == kind[1]))
         places = places[np.argsort(slots[places])]  # so that a block lies in few parts
-        load = offsets_of(
-            np.maximum(values[places] * budget.keys // budget.values, k)
-        )  # in keys, or their like
+        load = offsets_of(np.maximum(values[places] * budget.keys // budget.values, k))  # in keys, or their like
         count = -(-load[-1] // budget.keys)
         if pairs > budget.shared_pairs and 8 * len(places) > asks.sum() + offers.sum():
             count = max(count + count % 2, 4 if all(kind) else 2)  # an even number keeps the waves even
         first = sum(map(len, runs))
-        cuts = np.unique(
-            [0, *np.searchsorted(load, np.arange(count) * load[-1] // max(1, count)), len(places)]
-        )
+        cuts = np.unique([0, *np.searchsorted(load, np.arange(count) * load[-1] // max(1, count)), len(places)])
         blocks += [[first + start, first + stop, *kind] for start, stop in pairwise(cuts.tolist())]
         runs.append(places)
 

@@ -67,17 +67,11 @@ def plan(stage: Stage, root: Path, search: Search, layout: Part) -> list[list[Ta
         for span, others in meetings:
             # A block that only offers has no list. Nor does one that this block cannot be a neighbour in.
             partners = [frozen[other] if span.offers and other.asks else other for other in others]
-            task = stage.task(
-                root, search_blocks, search.census, layout, search.metric, k, frozen[span], partners
-            )
+            task = stage.task(root, search_blocks, search.census, layout, search.metric, k, frozen[span], partners)
             searches.append(task)
             for touched in {span, *(partner.span for partner in partners if isinstance(partner, Found))}:
                 found[touched] = Found(touched, (*found[touched].parts, task.part))
-        merges = {
-            span: stage.task(root, merge, x, k)
-            for span, x in found.items()
-            if len(x.parts) > sizes.FAN_IN // 2
-        }
+        merges = {span: stage.task(root, merge, x, k) for span, x in found.items() if len(x.parts) > sizes.FAN_IN // 2}
         found.update({span: Found(span, (task.part,)) for span, task in merges.items()})
         plan += [searches, list(merges.values())]
 
@@ -107,11 +101,7 @@ def search_blocks(
     def load(side: Found | Span) -> Block:
         span = side.span if isinstance(side, Found) else side
         places, slots = (rows[name][span.start : span.stop].to_numpy() for name in ("place", "slot"))
-        limits = (
-            distances_of(side.read(k)[:, -1])
-            if isinstance(side, Found)
-            else np.full(len(places), -np.inf, "f4")
-        )
+        limits = distances_of(side.read(k)[:, -1]) if isinstance(side, Found) else np.full(len(places), -np.inf, "f4")
         return Block(embed(read_curves(census, slots), metric), places, limits)
 
     streamed = load(resident)

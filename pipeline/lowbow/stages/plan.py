@@ -73,9 +73,7 @@ def run_stages(run: Run) -> None:
         if not nearest.answers(voters):
             lists = _search(run, evaluate.STAGE, voters)
         labels = Labels(rows, rows.facts()["labels"])
-        votes, scoring = evaluate.plan(
-            root, lists, voters.width, labels, voters.queries, select(rows, "scored")
-        )
+        votes, scoring = evaluate.plan(root, lists, voters.width, labels, voters.queries, select(rows, "scored"))
         manifest.add("scores", *runner.run(votes, scoring))
         manifest.add("predictions", *(task.part for task in votes))
 
@@ -111,9 +109,7 @@ def _fit_vocabulary(run: Run, tokenized: list[Part], rows: Part) -> Part:
         [words] = pinned.parts(run.root, "vocabulary")
         if words != waves[-1][0].part:
             if not words.exists():
-                raise InputError(
-                    f"The pinned vocabulary is gone: {words.receipt_path} is missing. Run with --refit."
-                )
+                raise InputError(f"The pinned vocabulary is gone: {words.receipt_path} is missing. Run with --refit.")
             run.runner.reuse("vocabulary", pinned.tasks["vocabulary"])
             run.manifest.fit = {"settings": settings, "pinned": True}
             return words
@@ -127,7 +123,5 @@ def _search(run: Run, stage: Stage, search: Search) -> list[Part]:
     if not all(task.part.exists() for task in waves[-1]):
         size = 16 * search.queries.rows * search.width  # the lists, and the candidates that they come from
         what = f"Finding {search.width:,} neighbours each for {search.queries.rows:,} documents"
-        folder.require_space(
-            run.root, size, what, f"Lower {stage.name}.k, or put the store on a larger disk."
-        )
+        folder.require_space(run.root, size, what, f"Lower {stage.name}.k, or put the store on a larger disk.")
     return run.runner.run(*waves)

@@ -22,15 +22,11 @@ STAGE = Stage("vocabulary", 1)
 def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> list[list[Task]]:
     """The levels of the tree. The last is the one task that writes the vocabulary."""
     starts = offsets_of(np.array([part.facts()["rows"] for part in tokens])).tolist()
-    levels = [
-        [STAGE.task(root, count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
-    ]
+    levels = [[STAGE.task(root, count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]]
     while True:
         parts = [task.part for task in levels[-1]]
         if len(parts) <= sizes.FAN_IN:
-            last = STAGE.task(
-                root, choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size
-            )
+            last = STAGE.task(root, choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size)
             return [*levels, [last]]
         groups = (parts[start : start + sizes.FAN_IN] for start in range(0, len(parts), sizes.FAN_IN))
         levels.append([STAGE.task(root, add_counts, group) for group in groups])
@@ -61,6 +57,4 @@ def choose_words(
 
 def read_vocabulary(part: Part) -> Vocabulary:
     table = part.table("words")
-    return Vocabulary(
-        table["word"].combine_chunks(), table["document_frequency"].to_numpy(), part.facts()["documents"]
-    )
+    return Vocabulary(table["word"].combine_chunks(), table["document_frequency"].to_numpy(), part.facts()["documents"])

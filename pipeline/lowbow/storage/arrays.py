@@ -37,6 +37,4 @@ def write(path: Path, array: NDArray[Any]) -> None:
 def read(path: Path) -> NDArray[Any]:
     import zarr
 
-    return np.asarray(
-        zarr.open_array(zarr.storage.LocalStore(path, read_only=True), mode="r", zarr_format=3)[...]
-    )
+    return np.asarray(zarr.open_array(zarr.storage.LocalStore(path, read_only=True), mode="r", zarr_format=3)[...])

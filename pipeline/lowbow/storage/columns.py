@@ -33,7 +33,7 @@ class Columns:
         for role, wanted in self.names.items():
             name = _find(source, wanted, role)
             if name in source.schema.names:
-                inside[role] = name
+                inside[role] = str(name)
             elif name is not None:
                 folders[role] = source.partitions[name]
         return inside, folders
@@ -55,9 +55,7 @@ def resolve(sources: list[Source], wanted: Mapping[str, str | None]) -> Columns:
         if None in found:
             raise _missing(samples[found.index(None)], name, role, elsewhere=any(found))
         names[role] = name
-        types[role] = _common_type(
-            role, [(source, str(name)) for source, name in zip(samples, found, strict=True)]
-        )
+        types[role] = _common_type(role, [(source, str(name)) for source, name in zip(samples, found, strict=True)])
     return Columns(names, types)
 
 
@@ -92,14 +90,8 @@ def _missing(source: Source, name: str, role: str, elsewhere: bool) -> InputErro
             f"{start} Other files have it: add it to this one"
             + ("." if role == "text" else f", or set corpus.{role} = false to do without.")
         )
-    free = [
-        field.name
-        for field in source.schema
-        if field.name.casefold() not in ROLES and _read_as(role, field.type)
-    ]
-    return InputError(
-        f'{start} Set corpus.{role} = "{free[0]}".' if len(free) == 1 else f"{start} Set corpus.{role}."
-    )
+    free = [field.name for field in source.schema if field.name.casefold() not in ROLES and _read_as(role, field.type)]
+    return InputError(f'{start} Set corpus.{role} = "{free[0]}".' if len(free) == 1 else f"{start} Set corpus.{role}.")
 
 
 def _common_type(role: str, found: list[tuple[Source, str]]) -> pa.DataType:
@@ -107,9 +99,7 @@ def _common_type(role: str, found: list[tuple[Source, str]]) -> pa.DataType:
     whole = role in ("id", "label") and all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", x or "0") for x in folders)
     common, witness = pa.null(), found[0][0]
     for source, name in found:
-        stored = (
-            source.schema.field(name).type if name in source.schema.names else pa.int64() if whole else TEXT
-        )
+        stored = source.schema.field(name).type if name in source.schema.names else pa.int64() if whole else TEXT
         kind = _read_as(role, stored)
         if kind is None:
             off = "" if role == "text" else ", or to false to do without"
@@ -148,16 +138,10 @@ def _read_as(role: str, kind: pa.DataType) -> pa.DataType | None:
 def _unify(role: str, a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
     """Numbers widen. pandas writes whole labels as floats once one is missing, but a float would round an id."""
     try:
-        common = pa.unify_schemas([pa.schema({"x": a}), pa.schema({"x": b})], promote_options="permissive")[
-            0
-        ].type
+        common = pa.unify_schemas([pa.schema({"x": a}), pa.schema({"x": b})], promote_options="permissive")[0].type
     except pa.ArrowException:
         return None
-    return (
-        None
-        if role == "id" and pa.types.is_floating(common) and any(map(pa.types.is_integer, (a, b)))
-        else common
-    )
+    return None if role == "id" and pa.types.is_floating(common) and any(map(pa.types.is_integer, (a, b))) else common
 
 
 def _spell(kind: pa.DataType) -> str:

@@ -38,9 +38,7 @@ def write_table(path: Path, batches: Iterator[pa.Table]) -> int:
 def write_matrix(path: Path, size: int, tile: int, tiles: Tiles) -> None:
     """Write a symmetric matrix from the tiles on and above its diagonal, each with its first row and column."""
     if path.exists() and not _is_our_matrix(path):
-        raise InputError(
-            f"{path} exists and is not a matrix that lowbow exported. Choose another name, or delete it."
-        )
+        raise InputError(f"{path} exists and is not a matrix that lowbow exported. Choose another name, or delete it.")
     with _replacing(path) as draft:
         chunks = (min(tile, size),) * 2
         matrix = arrays.create(draft, (size, size), np.float32, chunks, fill_value=np.nan, attributes=_OURS)
@@ -90,9 +88,7 @@ def _write_csv(path: Path, batches: Iterator[pa.Table]) -> None:
 
 def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if is_list(column.type):
-        return pa.array(
-            [None if items is None else _json(items) for items in column.to_pylist()], pa.string()
-        )
+        return pa.array([None if items is None else _json(items) for items in column.to_pylist()], pa.string())
     if not is_text(column.type):
         return column
     # A spreadsheet runs a cell that starts like a formula. An apostrophe keeps it text. Numbers are left alone.
@@ -108,18 +104,14 @@ def _write_json_lines(path: Path, batches: Iterator[pa.Table]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for batch in batches:
             # Through text, a float32 keeps its shortest spelling: 0.1, not 0.10000000149011612.
-            columns = [
-                c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns
-            ]
+            columns = [c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns]
             for piece in pa.table(columns, batch.column_names).to_batches(1 << 16):
                 file.writelines(_json(_finite(row)) + "\n" for row in piece.to_pylist())
 
 
 def _finite(row: dict[str, object]) -> dict[str, object]:
     """JSON has no infinity, and sigma may be that."""
-    return (
-        {name: "inf" if value == np.inf else value for name, value in row.items()} if "sigma" in row else row
-    )
+    return {name: "inf" if value == np.inf else value for name, value in row.items()} if "sigma" in row else row
 
 
 _json = json.JSONEncoder(ensure_ascii=False, default=str).encode

@@ -29,9 +29,7 @@ def is_store(root: Path) -> bool:
 
 def check_format(number: int, where: Path) -> None:
     if number > FORMAT:
-        raise InputError(
-            f"{where} has store format {number}, and this lowbow reads up to {FORMAT}. Upgrade lowbow."
-        )
+        raise InputError(f"{where} has store format {number}, and this lowbow reads up to {FORMAT}. Upgrade lowbow.")
 
 
 def require_store(root: Path) -> None:
@@ -62,9 +60,7 @@ def locked(root: Path) -> Iterator[None]:
             records.create(root / MARKER, {"lowbow_format": FORMAT})
         lock.acquire(timeout=0.5)  # `has_driver` holds it for an instant
     except Timeout:
-        raise StoreBusyError(
-            f"Another lowbow run is using {root}. Wait for it to end, or use another store."
-        ) from None
+        raise StoreBusyError(f"Another lowbow run is using {root}. Wait for it to end, or use another store.") from None
     except OSError as error:
         raise InputError(
             f"Cannot write a store at {root}: {error.strerror}. "
@@ -90,9 +86,7 @@ def has_driver(root: Path) -> bool | None:
 def require_space(folder: Path, size: int, what: str, fix: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
-        raise InputError(
-            f"{what} needs {size / 1e9:,.2f} GB, and {folder} has {free / 1e9:,.2f} GB free. {fix}"
-        )
+        raise InputError(f"{what} needs {size / 1e9:,.2f} GB, and {folder} has {free / 1e9:,.2f} GB free. {fix}")
 
 
 def read_note(path: Path) -> records.Record:

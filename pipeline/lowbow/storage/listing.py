@@ -32,22 +32,17 @@ def list_files(corpus: Path) -> tuple[Path, list[str]]:
         return corpus.parent, [corpus.name]
     root, pattern = split_pattern(corpus)
     if not root.exists():
-        raise InputError(
-            f"{root} does not exist. Give the path of a Parquet file, a folder of them, or a glob."
-        )
+        raise InputError(f"{root} does not exist. Give the path of a Parquet file, a folder of them, or a glob.")
     if not pattern and folder.is_store(root):
-        raise InputError(
-            f"{root} is a lowbow store, not a corpus. Give the Parquet corpus, and name the store apart."
-        )
+        raise InputError(f"{root} is a lowbow store, not a corpus. Give the Parquet corpus, and name the store apart.")
     matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
-    names, others = [], []
+    names: list[str] = []
+    others: list[str] = []
     for name in sorted({name for match in matches for name in _expand(root, Path(match))}):
         (names if parquet.claims(root / name) else others).append(name)
     if not names:
         found = f" It has: {listing(others, 5)}." if others else ""
-        raise InputError(
-            f"{corpus} has no Parquet file.{found} Check the path, or convert the files to Parquet."
-        )
+        raise InputError(f"{corpus} has no Parquet file.{found} Check the path, or convert the files to Parquet.")
     if others:
         log.warning("Left out of %s, as they are not Parquet: %s.", corpus, listing(others, 5))
     return root, names
@@ -69,9 +64,7 @@ def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     try:
         entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
     except OSError as error:
-        raise InputError(
-            f"Cannot list {path}: {error.strerror}. Make it readable, or move it out."
-        ) from error
+        raise InputError(f"Cannot list {path}: {error.strerror}. Make it readable, or move it out.") from error
     for entry in entries:
         if entry.is_dir():
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, path.resolve()))

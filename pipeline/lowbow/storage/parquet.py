@@ -33,9 +33,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except (PermissionError, FileNotFoundError) as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. Restore it, or take it out of the corpus."
-        ) from error
+        raise InputError(f"Cannot read {path}: {error.strerror}. Restore it, or take it out of the corpus.") from error
     except MemoryError:
         raise
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
@@ -50,9 +48,7 @@ def footer(path: Path) -> tuple[pa.Schema, list[tuple[int, int]]]:
     with reading(path), path.open("rb") as handle:
         file = pq.ParquetFile(handle)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        return file.schema_arrow.remove_metadata(), [
-            (group.num_rows, group.total_byte_size) for group in groups
-        ]
+        return file.schema_arrow.remove_metadata(), [(group.num_rows, group.total_byte_size) for group in groups]
 
 
 def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -63,9 +59,7 @@ def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.Re
             group = file.metadata.row_group(index)
             size = min(BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
             rows = 0
-            for batch in (
-                file.iter_batches(size, [index], list(columns), use_threads=False) if group.num_rows else ()
-            ):
+            for batch in file.iter_batches(size, [index], list(columns), use_threads=False) if group.num_rows else ():
                 rows += len(batch)
                 yield batch
             if rows != group.num_rows:

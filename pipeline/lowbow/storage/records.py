@@ -29,9 +29,7 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
-    return {
-        field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare
-    }
+    return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare}
 
 
 def digest(value: Any) -> str:

@@ -30,15 +30,11 @@ class Extent:
     constants: dict[str, str | None]  # by role: the values that folders give
 
 
-def read_rows(
-    extent: Extent, types: dict[str, pa.DataType], replace_invalid: bool
-) -> Iterator[pa.RecordBatch]:
+def read_rows(extent: Extent, types: dict[str, pa.DataType], replace_invalid: bool) -> Iterator[pa.RecordBatch]:
     """Batches with a column for each role in `types`, and the `row` in the file, from 0."""
     row = extent.first_row
     try:
-        for batch in parquet.batches(
-            extent.path, range(*extent.groups), sorted(set(extent.columns.values()))
-        ):
+        for batch in parquet.batches(extent.path, range(*extent.groups), sorted(set(extent.columns.values()))):
             columns = {"row": pa.array(np.arange(row, row + len(batch)))}
             for role, kind in types.items():
                 if role in extent.constants:
@@ -63,9 +59,7 @@ class _Place:
     first_row: int
 
     def error(self, index: int, problem: str) -> InputError:
-        return InputError(
-            f'{self.path}, row {self.first_row + index} (from 0): column "{self.column}" {problem}'
-        )
+        return InputError(f'{self.path}, row {self.first_row + index} (from 0): column "{self.column}" {problem}')
 
 
 def _convert(array: pa.Array, kind: pa.DataType, place: _Place, replace_invalid: bool) -> pa.Array:
@@ -116,12 +110,8 @@ def _decode(raw: pa.Array, kind: pa.DataType, place: _Place, replace_invalid: bo
 def _check(role: str, array: pa.Array, place: _Place) -> None:
     if role == "id" and array.null_count:
         index = pc.index(array.is_null(), True).as_py()
-        raise place.error(
-            index, "is null. Give every row an id, or set corpus.id = false to number the rows."
-        )
+        raise place.error(index, "is null. Give every row an id, or set corpus.id = false to number the rows.")
     if role == "text" and array.nbytes > LARGEST_TEXT:
         index = pc.index(pc.greater(pc.binary_length(array), LARGEST_TEXT), True).as_py()
         if index >= 0:
-            raise place.error(
-                index, f"holds more than {LARGEST_TEXT:,} bytes, the limit. Split the document."
-            )
+            raise place.error(index, f"holds more than {LARGEST_TEXT:,} bytes, the limit. Split the document.")

@@ -35,10 +35,7 @@ class Source:
     def partitions(self) -> dict[str, str | None]:
         """The columns that `key=value` folders give."""
         pairs = (part.split("=", 1) for part in self.name.split("/")[:-1] if "=" in part)
-        return {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for key, value in pairs
-        }
+        return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -50,9 +47,7 @@ def stamp_of(path: Path) -> Stamp:
 
 def check_unchanged(path: Path, stamp: Stamp) -> None:
     if stamp_of(path) != stamp:
-        raise LowbowError(
-            f"{path} changed while lowbow was reading the corpus. Run again once it is complete."
-        )
+        raise LowbowError(f"{path} changed while lowbow was reading the corpus. Run again once it is complete.")
 
 
 def find_sources(corpus: Path, store: Path) -> list[Source]:

@@ -21,9 +21,7 @@ def check_stemmer(language: str) -> None:
     import Stemmer
 
     if language not in Stemmer.algorithms():
-        raise InputError(
-            f'Snowball has no stemmer for "{language}". {choices(language, Stemmer.algorithms())}'
-        )
+        raise InputError(f'Snowball has no stemmer for "{language}". {choices(language, Stemmer.algorithms())}')
 
 
 def stems(words: list[str], language: str) -> list[str]:

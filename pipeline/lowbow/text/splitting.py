@@ -16,9 +16,7 @@ from lowbow.text.tokens import Tokens, encode, rename, substitute
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}\x{FF70}]\pM*"
 
 # ASCII that cannot be part of a word becomes a space. NFC may still join <, = or > with a mark after it.
-_SEPARATE = bytes(
-    code if code > 127 or chr(code).isalnum() or chr(code) in "<=>" else 32 for code in range(256)
-)
+_SEPARATE = bytes(code if code > 127 or chr(code).isalnum() or chr(code) in "<=>" else 32 for code in range(256))
 
 
 def words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
@@ -52,9 +50,7 @@ def characters(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
     nothing, space = pa.scalar("", pa.large_string()), pa.scalar(" ", pa.large_string())
     offsets, data = _buffers(pc.binary_join_element_wise(tokens.words, nothing, space))
     starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))  # all but UTF-8's continuation bytes
-    spelled = pa.LargeListArray.from_arrays(
-        np.searchsorted(starts, offsets), _strings(starts, data.tobytes())
-    )
+    spelled = pa.LargeListArray.from_arrays(np.searchsorted(starts, offsets), _strings(starts, data.tobytes()))
     tokens = substitute(tokens, encode(spelled))
     kept = np.ones(len(tokens.ids), bool)
     kept[tokens.offsets[tokens.offsets > 0] - 1] = False  # the space after a document's last piece

@@ -69,9 +69,7 @@ def ngrams(tokens: Tokens, shortest: int, longest: int, separator: str) -> Token
         if n > 1:  # an n-gram is an (n - 1)-gram and one more word
             fits = remaining[starts] >= n
             starts = starts[fits]
-            pairs = pa.array(
-                ids[fits].astype(np.int64) << 32 | tokens.ids[starts + n - 1]
-            ).dictionary_encode()
+            pairs = pa.array(ids[fits].astype(np.int64) << 32 | tokens.ids[starts + n - 1]).dictionary_encode()
             ids, distinct = pairs.indices.to_numpy(), pairs.dictionary.to_numpy()
             heads, tails = words.take(distinct >> 32), tokens.words.take(distinct & 0xFFFFFFFF)
             words = pc.binary_join_element_wise(heads, tails, pa.scalar(separator, pa.large_string()))

@@ -22,7 +22,7 @@ class Vocabulary:
 
     def weights(self, idf_power: float) -> NDArray[np.float64]:
         """(1 + ln((1 + n) / (1 + df))) ^ idf_power."""
-        return (1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power
+        return np.asarray((1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power)
 
     def number(self, tokens: Tokens) -> Tokens:
         """The known tokens, numbered by this vocabulary."""
@@ -52,9 +52,7 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
 
 
-def choose(
-    counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None
-) -> Vocabulary:
+def choose(counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None) -> Vocabulary:
     """The most frequent words within the limits. An integer limit counts documents; a float is their share."""
     if not len(counts):
         raise InputError(

@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from corpus import messages, write
+from lowbow.stages import sizes
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"needs ../shared/{name}, which is not part of the project")
+        return SHARED / name
+
+    return find
+
+
+@pytest.fixture(autouse=True)
+def _in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def news():
+    """A small labelled corpus with a split, in the working folder."""
+    return write("news.parquet", messages(120))
+
+
+@pytest.fixture
+def cut_small(monkeypatch):
+    """Call it to make a small corpus take many parts, blocks, waves and tiles."""
+
+    def cut(**overrides):
+        small = {
+            "READ_BYTES": 9000,
+            "TEXT_BYTES": 6000,
+            "CURVE_VALUES": 2500,
+            "FAN_IN": 2,
+            "BLOCK_VALUES": 2200,
+        }
+        for name, value in {**small, "BLOCK_KEYS": 500, "TILE": 50, **overrides}.items():
+            monkeypatch.setattr(sizes, name, value)
+
+    return cut

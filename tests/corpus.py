@@ -1,0 +1,66 @@
+"""Generated corpora, and ways to run lowbow on them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from lowbow.api.running import execute
+from lowbow.job.loading import load_job
+
+LOWBOW = [sys.executable, "-m", "lowbow"]
+TOPICS = ["cats", "dogs", "fish"]
+
+
+def texts(count, seed=0, words=900, longest=60):
+    """Zipf-distributed words, enough of them to reach both halves of the kernel."""
+    rng = np.random.default_rng(seed)
+    law = 1 / np.arange(1, words + 1) ** 0.8
+    return [
+        " ".join(f"w{word}" for word in rng.choice(words, rng.integers(1, longest), p=law / law.sum()))
+        for _ in range(count)
+    ]
+
+
+def messages(count, seed=0, first=0):
+    """Columns of a corpus whose topics can mostly be told apart."""
+    rng = np.random.default_rng(seed)
+    labels = [TOPICS[topic] for topic in rng.integers(3, size=count)]
+    cues = [" ".join(f"{label}{cue}" for cue in rng.integers(6, size=3)) for label in labels]
+    return {
+        "id": [f"m{first + row:05}" for row in range(count)],
+        "text": [f"{cue} {text}" for cue, text in zip(cues, texts(count, seed), strict=True)],
+        "label": labels,
+        "split": ["test" if row % 3 == 0 else "train" for row in range(count)],
+    }
+
+
+def write(path, columns, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table(columns), path, **options)
+    return str(path)
+
+
+def run(source, store="s.lowbow", until=None, refit=False, **settings):
+    """The summary of a run in threads. `curves__sigma` stands for the key curves.sigma."""
+    settings = {key.replace("__", "."): value for key, value in settings.items()}
+    return execute(load_job(str(source), {"store": store, **settings}), until=until, refit=refit)
+
+
+def worked(summary):
+    return {stage for stage, counts in summary["stages"].items() if counts["tasks_run"]}
+
+
+def tables(store, names=("neighbors", "predictions", "evaluation", "confusion", "vocabulary")):
+    return {name: getattr(store, name)().to_pylist() for name in names}
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def command(*arguments, **options):
+    return subprocess.run([*LOWBOW, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)

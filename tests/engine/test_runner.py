@@ -1,0 +1,112 @@
+import errno
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+
+import lowbow
+from corpus import tables
+from lowbow import LowbowError
+from lowbow.engine import runner, workers
+from lowbow.engine.runner import Runner
+from lowbow.engine.task import Stage, perform
+from lowbow.storage import folder
+from tasks import die, echo, fail, retire
+
+STAGE = Stage("test", 1)
+
+
+@pytest.fixture
+def root():
+    with folder.locked(Path("store").absolute()):
+        yield Path("store").absolute()
+
+
+def test_a_key_covers_stage_version_function_and_inputs(root):
+    tasks = [STAGE.task(root, echo, x) for x in (1, 1.0, "1", [1], 2)]
+    tasks += [
+        Stage("test", 2).task(root, echo, 1),
+        Stage("other", 1).task(root, echo, 1),
+        STAGE.task(root, fail, 1),
+    ]
+    assert len({task.part.key for task in tasks}) == len(tasks)
+    assert STAGE.task(Path("elsewhere"), echo, 1).part.key == tasks[0].part.key
+
+
+def test_tasks_in_flight_are_bounded(root):
+    submitted, seen = [], []
+
+    @contextmanager
+    def counting():
+        with workers.in_threads(2) as pool:
+            yield workers.Workers(lambda task: submitted.append(task) or pool.submit(task), pool.threads)
+
+    with Runner(counting(), [lambda progress: seen.append(len(submitted) - progress.run)]) as run:
+        parts = run.run([STAGE.task(root, echo, number % 40) for number in range(50)])
+    assert [part.facts()["number"] for part in parts] == [number % 40 for number in range(50)]
+    assert len(submitted) == 40
+    assert max(seen) <= 2 * runner.IN_FLIGHT
+
+
+def test_a_passing_error_is_retried(root):
+    with Runner(workers.in_threads(1), []) as run:
+        assert run.one(STAGE.task(root, fail, 2, errno.EIO)).exists()
+    assert len(list(root.glob("parts/test/*"))) == 1
+
+
+@pytest.mark.parametrize(("code", "attempts"), [(errno.EIO, 3), (errno.ENOSPC, 1)])
+def test_a_lasting_error_ends_the_run(root, code, attempts):
+    with Runner(workers.in_threads(1), []) as run, pytest.raises(LowbowError, match=os.strerror(code)):
+        run.one(STAGE.task(root, fail, 99, code))
+    assert Path("attempts").stat().st_size == attempts
+
+
+def test_a_worker_checks_its_version_and_its_view_of_the_store(root):
+    with pytest.raises(LowbowError, match=r"and the driver 0\.0\.0"):
+        perform(STAGE.task(root, echo, 1), "0.0.0")
+    with pytest.raises(LowbowError, match="cannot see the store"):
+        perform(STAGE.task(root / "absent", echo, 1), lowbow.__version__)
+
+
+def test_a_task_that_kills_its_workers_is_named(root):
+    with (
+        Runner(workers.in_processes(2), []) as run,
+        pytest.raises(LowbowError, match=r"test task \w+ killed each worker"),
+    ):
+        run.one(STAGE.task(root, die))
+
+
+def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(root, monkeypatch):
+    monkeypatch.setattr(workers, "RESTART_SECONDS", 1)
+    with Runner(workers.in_processes(1), []) as run, pytest.raises(LowbowError, match="Every worker has gone"):
+        run.one(STAGE.task(root, retire))
+
+
+def test_local_workers_listen_only_on_loopback(root):
+    with Runner(workers.in_processes(2), []) as run:
+        run.one(STAGE.task(root, echo, 1))
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        sockets = [x for process in family for x in process.net_connections() if x.status == psutil.CONN_LISTEN]
+    assert len(sockets) >= 3
+    assert {socket.laddr.ip for socket in sockets} == {"127.0.0.1"}
+
+
+def test_a_callers_client_gives_the_same_result_and_stays_open(news, cut_small):
+    cut_small()
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster, Client(cluster) as client:
+        client.run(os.chdir, "/")
+        remote = lowbow.run(news, "remote", client=client, settings={"distance.matrix": True})
+        again = lowbow.run(news, "again", client=client)  # the same keys, in another store
+        assert all(client.run(lambda dask_worker: dask_worker.state.executed_count > 0).values())
+        matrix = remote.distances().compute()
+    threads = lowbow.run(news)
+    assert tables(remote) == tables(again) == tables(threads)
+    assert (matrix == threads.distances().compute()).all()

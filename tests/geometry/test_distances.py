@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import reference
+from corpus import texts
+from lowbow import InputError, LowbowVectorizer, pairwise_distances
+
+METRICS = list(reference.LARGEST)
+
+
+def vectorize(documents, **settings):
+    return LowbowVectorizer(**{"min_df": 1, "sigma": 0.2, **settings}).fit_transform(documents)
+
+
+def assert_right(curves, metric="fisher"):
+    dense = reference.histograms(curves)
+    expected = reference.distances(dense, dense, metric)
+    np.fill_diagonal(expected, 0)
+    assert_allclose(pairwise_distances(curves, metric=metric), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("smoothing", [0, 1e-9, 1e-4, 1])
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_metric_follows_its_definition(metric, smoothing):
+    assert_right(vectorize([*texts(70), "", None, "w1", "w1"], smoothing=smoothing), metric)
+
+
+@pytest.mark.parametrize("samples", [1, 2, 4, 6, 7, 23])
+def test_any_number_of_samples(samples):
+    assert_right(vectorize(texts(70), samples=samples))
+
+
+@given(
+    st.lists(
+        st.text("abcd ", min_size=1, max_size=30).map(lambda text: " ".join("a" + text)),
+        min_size=3,
+        max_size=8,
+    ),
+    st.sampled_from(["fisher", "hellinger", "euclidean"]),
+    st.sampled_from([0.01, 0.2, np.inf]),
+    st.sampled_from([0, 0.005]),
+)
+def test_distances_are_symmetric_and_obey_the_triangle_inequality(documents, metric, sigma, smoothing):
+    curves = vectorize(documents, sigma=sigma, smoothing=smoothing)
+    matrix = pairwise_distances(curves, curves, metric)
+    assert_array_equal(matrix, matrix.T)
+    assert_array_equal(np.diag(matrix), 0)
+    assert (matrix[:, None, :] <= matrix[:, :, None] + matrix[None, :, :] + 3e-5).all()
+
+
+def test_an_entry_does_not_depend_on_the_documents_around_it():
+    curves = vectorize(texts(700))
+    whole = pairwise_distances(curves)
+    assert_array_equal(pairwise_distances(curves[650:], curves[3:600]), whole[650:, 3:600])
+
+
+def test_documents_that_share_only_their_start_are_still_accurate():
+    header = " ".join(f"h{word}" for word in range(300))
+    bodies = [" ".join(f"b{doc}x{word}" for word in range(900)) for doc in range(5)]
+    assert_right(vectorize([f"{header} {body}" for body in bodies], sigma=0.02))
+
+
+def test_long_near_copies_are_accurate_and_copies_are_at_zero():
+    words = [f"w{word}" for word in range(100_000)]
+    curves = vectorize([" ".join(words), " ".join(words), " ".join([*words[:-1], "other"]), " ".join(words[::-1])])
+    assert_right(curves)
+    assert pairwise_distances(curves)[0, 1] == 0
+
+
+def test_curves_of_different_vectorizers_are_refused():
+    with pytest.raises(InputError, match="same fitted LowbowVectorizer"):
+        pairwise_distances(vectorize(["a b"]), vectorize(["a b"], sigma=0.1))
+    with pytest.raises(InputError, match='Did you mean "fisher"'):
+        pairwise_distances(vectorize(["a b"]), metric="fischer")
+    with pytest.raises(InputError, match="Expected curves, not ndarray"):
+        pairwise_distances(np.eye(3))

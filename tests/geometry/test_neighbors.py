@@ -1,0 +1,142 @@
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import reference
+from corpus import texts
+from lowbow import InputError, LowbowVectorizer, nearest_neighbors
+from lowbow.geometry import search
+from lowbow.geometry.copies import thin
+
+
+def vectorize(documents, **settings):
+    return LowbowVectorizer(**{"min_df": 1, "sigma": 0.2, **settings}).fit_transform(documents)
+
+
+def assert_exact(queries, corpus=None, k=10, metric="fisher", n_jobs=1):
+    distances, indices = nearest_neighbors(queries, corpus, k, n_jobs, metric=metric)
+    expected_distances, expected_indices = reference.neighbors(queries, corpus, k, metric)
+    assert_array_equal(indices, expected_indices)
+    assert_allclose(distances, expected_distances, rtol=2e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("smoothing", [0, 1e-4, 1])
+@pytest.mark.parametrize("metric", reference.LARGEST)
+def test_the_kernel_agrees_with_plain_numpy(metric, smoothing):
+    curves = vectorize([*texts(150), None, "w0", "w0"], smoothing=smoothing)
+    assert_exact(curves, metric=metric)
+    assert_exact(curves[100:], curves[:120], metric=metric)
+
+
+@pytest.mark.parametrize("samples", [1, 2, 4, 6, 7, 23])
+def test_any_number_of_samples(samples):
+    assert_exact(vectorize(texts(150), samples=samples))
+
+
+@pytest.mark.parametrize("settings", [{"sigma": np.inf}, {"sigma": 0.01}, {"kernel": "beta"}, {"idf_power": 10}])
+def test_across_tiles_and_threads(settings):
+    curves = vectorize(texts(1100, words=500, longest=30), **settings)
+    assert_exact(curves[:40], curves, n_jobs=3)
+    distances, indices = nearest_neighbors(curves, k=4, n_jobs=2)
+    matrix = reference.distances(reference.histograms(curves[-40:]), reference.histograms(curves))
+    matrix[np.arange(40), np.arange(1060, 1100)] = np.inf
+    assert_array_equal(indices[-40:], reference.nearest(matrix, 4)[1])
+    assert_array_equal(distances, nearest_neighbors(curves, k=4)[0])
+
+
+@given(st.lists(st.sampled_from(["a", "a b", "b a", "c", "d e", "", "a a"]), max_size=90), st.integers(1, 12))
+def test_ties_and_copies_go_to_the_earlier_document(documents, k):
+    curves = vectorize(["a b c", *documents])
+    assert_exact(curves, k=k)
+    assert_exact(curves[::2], curves[1::2], k=k)
+
+
+def test_documents_that_share_no_word_tie_in_corpus_order():
+    distances, indices = nearest_neighbors(vectorize([f"a{doc} b{doc} c{doc}" for doc in range(200)]), k=3)
+    assert_array_equal(indices[[0, 2, 199]], [[1, 2, 3], [0, 1, 3], [0, 1, 2]])
+    assert_array_equal(distances, np.float32(np.pi / 2))
+
+
+def test_long_near_copies_are_ranked_by_their_exact_distances():
+    words = [f"w{word}" for word in range(20_000)]
+    assert_exact(vectorize([" ".join([*words[:-cut], *["end"] * cut]) for cut in (9, 1, 7, 3, 5, 2, 8)]), k=2)
+
+
+def test_a_k_larger_than_the_corpus_returns_what_there_is():
+    distances, indices = nearest_neighbors(vectorize(["a b", "", "a"]), k=3)
+    assert indices.tolist() == [[2, -1, -1], [-1, -1, -1], [0, -1, -1]]
+    assert_array_equal(np.isinf(distances), indices < 0)
+
+
+def test_of_many_copies_only_k_and_one_are_searched():
+    everyone = np.ones(1000, bool)
+    queries, against, sources = thin(np.zeros((1000, 2), np.uint64), everyone, everyone, k=3)
+    assert np.flatnonzero(queries).tolist() == np.flatnonzero(against).tolist() == [0, 1, 2, 3]
+    assert sources.tolist() == [0, 1, 2] + [3] * 997
+
+
+@pytest.mark.parametrize("arguments", [{"k": 0}, {"k": 1.5}, {"n_jobs": 0}])
+def test_impossible_arguments_are_named(arguments):
+    with pytest.raises(InputError, match=next(iter(arguments))):
+        nearest_neighbors(vectorize(["a"]), **arguments)
+
+
+def test_the_kernel_releases_the_gil(monkeypatch):
+    """With forced switches off, this thread can run during the scan only if the scan lets go."""
+    curves, scan, inside, seen = vectorize(texts(3000)), search._scan, [], []
+    nearest_neighbors(curves[:5])
+
+    def watched(*arguments):
+        inside.append(True)
+        scan(*arguments)
+        inside.clear()
+
+    monkeypatch.setattr(search, "_scan", watched)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        thread = threading.Thread(target=nearest_neighbors, args=[curves])
+        thread.start()
+        while thread.is_alive():
+            seen += inside
+            thread.join(0.0005)
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen
+
+
+ELSEWHERE = """
+import numpy as np, reference, lowbow
+from corpus import texts
+from lowbow.geometry import vectors
+{}
+curves = lowbow.LowbowVectorizer(min_df=1).fit_transform(texts(150))
+assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).all()
+print(vectors.REGISTER)
+"""
+
+
+def run_elsewhere(setup="", **environment):
+    environment = {**os.environ, "PYTHONPATH": str(Path(reference.__file__).parent), **environment}
+    done = subprocess.run(
+        [sys.executable, "-c", ELSEWHERE.format(setup)], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout)
+
+
+def test_on_a_cpu_with_no_extensions():
+    assert run_elsewhere(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR="cache") == 4
+
+
+def test_with_the_panel_of_avx512_and_nowhere_to_cache():
+    """LLVM splits the wide vectors where the CPU has none. The one cache location left is for zip files."""
+    assert run_elsewhere("vectors.REGISTER = 16", NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == 16

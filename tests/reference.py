@@ -1,0 +1,79 @@
+"""The definitions in plain, dense NumPy. None of it shares code with lowbow."""
+
+import numpy as np
+from scipy import sparse, stats
+
+LARGEST = {"fisher": np.pi / 2, "hellinger": 1, "euclidean": np.sqrt(2), "cosine": 1}
+
+
+def token_weights(length, mu, sigma, kernel="gaussian"):
+    if sigma == np.inf:
+        return np.full(length, 1 / length)
+    if kernel == "gaussian":
+        law = stats.truncnorm(-mu / sigma, (1 - mu) / sigma, mu, sigma)
+    else:
+        law = stats.beta(1 + mu / sigma, 1 + (1 - mu) / sigma)
+    return np.diff(law.cdf(np.linspace(0, 1, length + 1)))
+
+
+def curve(tokens, weights, mus, sigma, kernel="gaussian", smoothing=0):
+    """[sample, word] for a document given as word numbers."""
+    p = np.array([np.bincount(tokens, token_weights(len(tokens), mu, sigma, kernel), len(weights)) for mu in mus])
+    p = p * weights / (p @ weights)[:, None]
+    return (p + smoothing) / (1 + smoothing * len(weights))
+
+
+def histograms(curves):
+    """[document, sample, word] of stored curves, renormalised in float64."""
+    p = np.zeros(curves.shape)
+    p[np.repeat(np.arange(len(p)), np.diff(curves.indptr)), :, curves.indices] = curves.values
+    total = p.sum(axis=2, keepdims=True)
+    smoothed = (p / np.where(total, total, 1) + curves.smoothing) / (1 + curves.smoothing * p.shape[2])
+    return smoothed * (total > 0)
+
+
+def distances(a, b, metric="fisher"):
+    """Between two stacks of dense curves. All zeros is a document without a curve."""
+    matrix = np.full((len(a), len(b)), float(LARGEST[metric]))
+    present = b.any(axis=(1, 2))
+    y = b[present]
+    for row in np.flatnonzero(a.any(axis=(1, 2))):
+        x = a[row]
+        if metric == "euclidean":
+            points = np.linalg.norm(x - y, axis=2)
+        elif metric == "cosine":
+            unit_x, unit_y = (z / np.linalg.norm(z, axis=-1, keepdims=True) for z in (x, y))
+            points = np.linalg.norm(unit_x - unit_y, axis=2) ** 2 / 2
+        else:
+            chord = np.linalg.norm(np.sqrt(x) - np.sqrt(y), axis=2)
+            points = 2 * np.arcsin(chord / 2) if metric == "fisher" else chord / np.sqrt(2)
+        matrix[row, present] = points.mean(axis=1)
+    return matrix
+
+
+def nearest(matrix, k):
+    """(distances, indices) by the rule: round to float32, then the earlier wins. inf rules a pair out."""
+    rounded = np.pad(matrix.astype(np.float32), ((0, 0), (0, k)), constant_values=np.inf)
+    order = np.argsort(rounded, axis=1, kind="stable")[:, :k]
+    found = np.take_along_axis(rounded, order, axis=1)
+    return found, np.where(np.isinf(found), -1, order)
+
+
+def neighbors(queries, corpus=None, k=10, metric="fisher"):
+    a = histograms(queries)
+    b = a if corpus is None else histograms(corpus)
+    matrix = distances(a, b, metric)
+    matrix[~a.any(axis=(1, 2))] = matrix[:, ~b.any(axis=(1, 2))] = np.inf
+    if corpus is None:
+        np.fill_diagonal(matrix, np.inf)
+    return nearest(matrix, k)
+
+
+def sparse_roots(documents, weights, mus, sigma):
+    """For each sample, the float64 square roots of all documents' histograms, as a sparse matrix."""
+    rows = np.repeat(np.arange(len(documents)), [len(tokens) for tokens in documents])
+    for mu in mus:
+        table = {length: token_weights(length, mu, sigma) for length in set(map(len, documents)) - {0}}
+        mass = np.concatenate([table[len(tokens)] * weights[tokens] for tokens in documents if len(tokens)])
+        mass /= np.bincount(rows, mass)[rows]
+        yield sparse.csr_array((mass, (rows, np.concatenate(documents))), (len(documents), len(weights))).sqrt()

@@ -1,0 +1,220 @@
+import re
+from collections import Counter
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lowbow
+import reference
+from corpus import messages, run, tables, write
+from lowbow import InputError
+from lowbow.stages.layout import Span, waves
+
+
+def awkward(count=150):
+    """Copies, ties, empty documents and missing labels, on both sides of the split."""
+    columns = messages(count)
+    for row in range(0, count, 5):
+        columns["text"][row] = columns["text"][0]
+    for row, text in (7, None), (8, ""), (9, "unseen"), (12, "w1"), (13, "w1"):
+        columns["text"][row] = text
+    for row in range(4, count, 11):
+        columns["label"][row] = None
+    return columns
+
+
+def curves_and_training(columns):
+    train = np.array([x is not None and y == "train" for x, y in zip(columns["label"], columns["split"], strict=True)])
+    return lowbow.LowbowVectorizer().fit(np.array(columns["text"], object)[train]).transform(columns["text"]), train
+
+
+def brute_force(curves, asks, offers, k):
+    dense = reference.histograms(curves)
+    matrix, present = reference.distances(dense, dense), dense.any(axis=(1, 2))
+    matrix[~(asks & present)] = matrix[:, ~(offers & present)] = np.inf
+    np.fill_diagonal(matrix, np.inf)
+    return reference.nearest(matrix, k)
+
+
+@pytest.mark.parametrize(("queries", "against"), list(product(["all", "test", "unlabeled"], ["all", "train"])))
+def test_neighbours_and_votes_equal_a_brute_force(queries, against, cut_small):
+    cut_small()
+    columns = awkward()
+    store = lowbow.run(
+        columns, settings={"neighbors": {"queries": queries, "against": against, "k": 6}, "evaluate.k": 4}
+    )
+    curves, train = curves_and_training(columns)
+    ids, labels, everyone = np.array(columns["id"]), np.array(columns["label"]), np.ones(150, bool)
+    asks = {"all": everyone, "test": np.array(columns["split"]) == "test", "unlabeled": ~labels.astype(bool)}
+
+    distances, indices = brute_force(curves, asks[queries], train if against == "train" else everyone, 6)
+    rows, ranks = np.nonzero(indices >= 0)
+    found = store.neighbors().to_pydict()
+    assert (found["id"], found["rank"]) == (ids[rows].tolist(), (ranks + 1).tolist())
+    assert found["neighbor_id"] == ids[indices[rows, ranks]].tolist()
+    assert_allclose(found["distance"], distances[rows, ranks], rtol=2e-7)
+
+    _, voters = brute_force(curves, everyone, train, 4)
+    expected = []
+    for row in np.flatnonzero(asks["test"] | asks["unlabeled"]):
+        # Counter keeps the first of equals, and the nearest comes first.
+        winner, votes = Counter(labels[voters[row]]).most_common(1)[0] if voters[row, 0] >= 0 else (None, None)
+        expected.append({"id": ids[row], "label": labels[row], "predicted": winner, "score": votes and votes / 4})
+    assert store.predictions().to_pylist() == expected
+    scored = [row["label"] == row["predicted"] for row in expected if row["label"]]
+    scores = store.status()["evaluation"]
+    assert (scores["accuracy"], scores["scored"], scores["unanswered"]) == (np.mean(scored), len(scored), 1)
+
+
+@settings(max_examples=6)
+@given(
+    cuts=st.sets(st.integers(1, 89), max_size=5),
+    group=st.integers(1, 90),
+    text=st.integers(3000, 30_000),
+    block=st.integers(1500, 20_000),
+    threads=st.integers(1, 3),
+)
+def test_no_result_depends_on_files_blocks_or_workers(tmp_path_factory, cut_small, cuts, group, text, block, threads):
+    table, folder = pa.table(awkward(90)), tmp_path_factory.mktemp("cuts")
+    cut_small(
+        TEXT_BYTES=1 << 20,
+        READ_BYTES=1 << 20,
+        CURVE_VALUES=1 << 20,
+        BLOCK_VALUES=1 << 20,
+        BLOCK_KEYS=1 << 20,
+        TILE=99,
+    )
+    whole = lowbow.run(table, folder / "whole")
+    expected, matrix = tables(whole), whole.distances().compute()
+    for start, stop in zip([0, *sorted(cuts)], [*sorted(cuts), 90], strict=True):
+        write(folder / "data" / f"{start:03}.parquet", table[start:stop], row_group_size=group)
+    cut_small(TEXT_BYTES=text, BLOCK_VALUES=block)
+    store = lowbow.run(folder / "data", folder / "cut", settings={"cluster.workers": threads, "distance.matrix": True})
+    assert tables(store) == expected
+    assert_array_equal(store.distances().compute(), matrix)
+
+
+@given(st.integers(0, 40), st.integers(0, 5), st.integers(0, 5))
+def test_each_pair_of_blocks_meets_once(both, asking, offering):
+    kinds = [(True, True)] * both + [(True, False)] * asking + [(False, True)] * offering
+    spans = [Span(number, 0, 1, *kind) for number, kind in enumerate(kinds)]
+    met = [
+        tuple(sorted([span.number, other.number])) for wave in waves(spans) for span, others in wave for other in others
+    ]
+    pairs = combinations_with_replacement(spans, 2)
+    assert sorted(met) == [(a.number, b.number) for a, b in pairs if (a.asks and b.offers) or (b.asks and a.offers)]
+
+
+def test_tasks_grow_with_the_blocks_not_with_their_pairs():
+    tasks = [sum(map(len, waves([Span(x, 0, 1, True, True) for x in range(blocks)]))) for blocks in (60, 240)]
+    assert tasks[1] < 5 * tasks[0]
+
+
+def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):
+    path = shared("corpora/reuters21578.parquet")
+    store = lowbow.run(path, settings={"curves.sigma": 0.2, "corpus.label": "topics"})
+    corpus, words = pq.read_table(path).to_pydict(), store.vocabulary().to_pydict()
+    numbers = {word: number for number, word in enumerate(words["word"])}
+    documents = [
+        np.array([numbers[word] for word in re.findall(r"[^\W_]+", text.casefold()) if word in numbers], int)
+        for text in corpus["text"]
+    ]
+    roots = list(reference.sparse_roots(documents, np.array(words["weight"]), [0.1, 0.3, 0.5, 0.7, 0.9], 0.2))
+    place = {name: row for row, name in enumerate(corpus["id"])}
+    found = store.neighbors()
+    indices = np.array([place[name] for name in found["neighbor_id"].to_pylist()]).reshape(len(place), 10)
+    distances = found["distance"].to_numpy().reshape(len(place), 10)
+
+    same = 0
+    for start in range(0, len(place), 500):
+        rows = slice(start, start + 500)
+        matrix = sum(np.arccos(np.minimum(1, x @ x[rows].toarray().T)).T for x in roots) / 5
+        np.fill_diagonal(matrix[:, start:], np.inf)
+        matrix[matrix < 1e-7] = 0  # arccos cannot tell these from copies
+        expected_distances, expected = reference.nearest(matrix, 10)
+        assert_allclose(distances[rows], expected_distances, rtol=0, atol=1e-6)
+        # Curves are stored in float32, so two neighbours within 1e-6 of each other may change places.
+        assert_allclose(np.take_along_axis(matrix, indices[rows], axis=1), expected_distances, rtol=0, atol=1e-6)
+        same += (indices[rows] == expected).sum()
+    assert same > 0.9995 * indices.size
+    assert store.status()["evaluation"]["micro_f1"] > 0.7
+
+
+def test_documents_without_a_curve_are_counted_and_listed():
+    write("a.parquet", {"id": list("abcdef"), "text": ["x y", None, "", " ?! ", "rare", "y x"]})
+    summary, store = run("a.parquet", vocabulary__min_df=2), lowbow.open_store("s.lowbow")
+    assert (summary["documents"], summary["skipped"]) == (2, 4)
+    reasons = ["null text", "no tokens", "no tokens", "no known tokens"]
+    assert store.skipped().to_pydict() == {
+        "id": list("bcde"),
+        "file": ["a.parquet"] * 4,
+        "row": [1, 2, 3, 4],
+        "reason": reasons,
+    }
+    assert store.neighbors().select(["id", "neighbor_id"]).to_pydict() == {
+        "id": ["a", "f"],
+        "neighbor_id": ["f", "a"],
+    }
+    assert_allclose(store.distances()[1].compute(), [np.pi / 2, 0, *[np.pi / 2] * 4], rtol=1e-7)
+
+
+@pytest.mark.parametrize("count", [1, 2, 30])
+def test_a_k_larger_than_the_corpus_returns_what_there_is(count, cut_small):
+    cut_small()
+    columns = {name: values for name, values in messages(count).items() if name != "split"}
+    store = lowbow.run(columns, settings={"neighbors.k": 10**12, "evaluate.k": 10**12, "vocabulary.min_df": 1})
+    assert (len(store.neighbors()), len(store.predictions())) == (count * (count - 1), count)
+
+
+def test_only_training_rows_fit_the_vocabulary():
+    rows = {
+        "text": ["a", "b", "c", "d"],
+        "split": ["train", "train", "test", "dev"],
+        "label": ["x", None, "x", "x"],
+    }
+    assert lowbow.run(rows, settings={"vocabulary.min_df": 1}).vocabulary()["word"].to_pylist() == ["a"]
+
+
+def test_without_a_split_labelled_rows_are_scored_leave_one_out():
+    rows = {"text": ["a b", "a b b", "c d", "c d d", "a b a", "c"], "label": ["x", "x", "y", "z", " ", None]}
+    store = lowbow.run(rows, settings={"evaluate.k": 1})
+    assert store.predictions()["predicted"].to_pylist() == ["x", "x", "z", "y", "x", "y"]
+    assert [tuple(row.values()) for row in store.confusion().to_pylist()] == [
+        ("x", "x", 2),
+        ("y", "z", 1),
+        ("z", "y", 1),
+    ]
+    scores = store.evaluation().to_pydict()
+    assert (scores["class"], scores["f1"]) == ([None, "x", "y", "z"], [None, 1, 0, 0])
+    assert (scores["accuracy"][0], scores["macro_f1"][0], scores["train_size"][0]) == (0.5, 1 / 3, 4)
+
+
+def test_lists_of_labels():
+    rows = {"text": ["a b", "a b b", "c d", "c d d", "a b"], "label": [["x", "y"], ["x"], [], [], None]}
+    store = lowbow.run(rows, settings={"evaluate.k": 1})
+    assert store.predictions()["predicted"].to_pylist() == [["x"], ["x", "y"], [], [], ["x", "y"]]
+    scores = store.status()["evaluation"]
+    assert (scores["accuracy"], scores["macro_f1"], scores["micro_f1"]) == (0.5, 0.5, 2 / 3)
+
+
+def test_with_no_test_rows_the_unlabelled_are_still_predicted():
+    store = lowbow.run({"text": ["a b", "a b", "a"], "label": ["x", "x", None], "split": ["train", "train", None]})
+    assert store.predictions().to_pylist() == [{"id": 2, "label": None, "predicted": "x", "score": 1}]
+    assert store.status()["evaluation"]["accuracy"] is None
+    with pytest.raises(InputError, match='no labelled row has the split "test"'):
+        store.evaluation()
+
+
+def test_the_last_row_of_an_id_can_replace_the_others():
+    table = pa.table(messages(30))
+    write("data/a.parquet", messages(10, seed=5, first=20))
+    write("data/b.parquet", table)
+    summary = run("data", corpus__on_duplicate_id="last")
+    assert (summary["documents"], summary["skipped"], summary["replaced"]) == (30, 0, 10)
+    assert tables(lowbow.open_store("s.lowbow")) == tables(lowbow.run(table))

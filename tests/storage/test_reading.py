@@ -1,0 +1,213 @@
+"""Corpora as people really store them."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import lowbow
+from corpus import messages, run, tables, write
+from lowbow import InputError
+from lowbow.storage import parquet, rows, sources
+
+CLEAN = pa.table(messages(40))
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return tables(lowbow.run(CLEAN, tmp_path_factory.mktemp("clean")))
+
+
+def pair(**columns):
+    return {"text": ["a b", "a b c"], **columns}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.large_string(),
+        pa.string_view(),
+        pa.binary(),
+        pa.large_binary(),
+        pa.dictionary(pa.int32(), pa.string()),
+    ],
+)
+def test_every_kind_of_string_column(clean, kind):
+    stored = pa.table([column.cast(kind) for column in CLEAN.columns], CLEAN.column_names)
+    assert tables(lowbow.run(write("a.parquet", stored))) == clean
+
+
+def test_names_and_splits_in_any_letter_case(clean):
+    stored = CLEAN.set_column(3, "split", [[f" {split.title()}" for split in CLEAN["split"].to_pylist()]])
+    assert tables(lowbow.run(write("a.parquet", stored.rename_columns(["ID", "Text ", "LABEL", "Split"])))) == clean
+
+
+def test_columns_of_other_names(clean):
+    write("a.parquet", CLEAN.rename_columns(["key", "body.text", "queue", "fold"]))
+    names = {"id": "key", "text": "body.text", "label": "queue", "split": "fold"}
+    assert tables(lowbow.run("a.parquet", settings={"corpus": names})) == clean
+
+
+@pytest.mark.parametrize("corpus", ["data", "data/**/*", "data/*", "data/../data/"])
+def test_a_folder_with_the_clutter_of_real_writers(clean, corpus, caplog):
+    write("data/a/000000_0", CLEAN[:10])
+    write("data/b.PARQUET", CLEAN[10:25].select(["text", "split", "label", "id"]))
+    write("data/c.snappy", CLEAN[25:])
+    write("data/d.parquet", {"other": pa.array([], pa.int8())})
+    for hidden in "_temporary/0/x.parquet", ".x.parquet", "a/_x.parquet":
+        write(f"data/{hidden}", CLEAN)
+    for other in "README.md", "LICENSE", "_SUCCESS":
+        Path("data", other).write_text("hello")
+    assert tables(lowbow.run(corpus, "data/inside")) == clean
+    assert "LICENSE, README.md" in caplog.text
+    assert run(corpus, "data/inside")["tasks_run"] == 0
+
+
+def test_links_are_followed_but_not_in_circles(clean):
+    write("elsewhere/a.parquet", CLEAN)
+    Path("data").mkdir()
+    Path("data/linked").symlink_to("../elsewhere")
+    Path("data/loop").symlink_to(".")
+    assert tables(lowbow.run("data")) == clean
+
+
+def test_a_name_that_looks_like_a_glob(clean):
+    write("data [1]/a[2].parquet", CLEAN)
+    assert tables(lowbow.run("data [1]/a[2].parquet")) == tables(lowbow.run("data [1]/*.parquet")) == clean
+
+
+def test_hive_folders_are_columns():
+    labels = [
+        "a/b c" if label == "cats" else None if label == "fish" else label for label in CLEAN["label"].to_pylist()
+    ]
+    pq.write_to_dataset(CLEAN.set_column(2, "label", [labels]), "data", partition_cols=["split", "label"])
+    predictions = lowbow.run("data", settings={"vocabulary.min_df": 1}).predictions().sort_by("id").to_pylist()
+    asked = [
+        (row["id"], label)
+        for row, label in zip(CLEAN.to_pylist(), labels, strict=True)
+        if row["split"] == "test" or not label
+    ]
+    assert [(row["id"], row["label"]) for row in predictions] == asked
+    assert {row["predicted"] for row in predictions} - {None} == {"a/b c", "dogs"}
+
+
+def test_a_renamed_hive_folder_is_a_new_label():
+    write("data/label=1/a.parquet", pair(id=[1, 2]))
+    assert lowbow.run("data").predictions()["label"].to_pylist() == [1, 1]
+    Path("data/label=1").rename("data/label=07")
+    assert lowbow.run("data").predictions()["label"].to_pylist() == ["07", "07"]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array(["007", "7"]),
+        pa.array([5, 3], pa.int16()),
+        pa.array([2**64 - 1, 1], pa.uint64()),
+        pa.array([3, 4], pa.date32()),
+    ],
+)
+def test_ids_keep_their_type(ids):
+    assert lowbow.run(write("a.parquet", pair(id=ids))).neighbors()["id"].combine_chunks() == ids
+
+
+def test_uuids_become_their_usual_spelling():
+    ids = [uuid.UUID(int=1), uuid.UUID(int=2**127)]
+    write("a.parquet", pair(id=pa.array([x.bytes for x in ids], pa.uuid())))
+    assert lowbow.run("a.parquet").neighbors()["id"].to_pylist() == list(map(str, ids))
+
+
+def test_files_may_differ_in_width_and_hold_only_nulls():
+    write("data/a.parquet", pair(id=pa.array([1, 2], pa.int8()), label=[1, 1]))
+    write("data/b.parquet", {"id": [2**40], "text": [None], "label": [None]})
+    write("data/c.parquet", {"id": [4], "text": ["a"], "label": [float("nan")]})
+    store = lowbow.run("data")
+    assert store.skipped().to_pylist() == [{"id": 2**40, "file": "b.parquet", "row": 0, "reason": "null text"}]
+    assert store.predictions().to_pylist()[-1] == {"id": 4, "label": None, "predicted": 1, "score": 1}
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (pair(id=["007", "8"]), 'Column "id" holds int64 in data/a.parquet but string in data/b.parquet'),
+        (pair(id=[3.0, 4.0]), 'Column "id" holds int64 in data/a.parquet but double in data/b.parquet'),
+        (
+            {"id": [3], "body": ["x"]},
+            'data/b.parquet has no column "text". It has: id, body. Other files have it',
+        ),
+        (pair(), 'data/b.parquet has no column "id"'),
+        (pair(id=[3, 4], label=["x", "y"]), 'data/a.parquet has no column "label"'),
+        (pair(id=[3, None]), r'b.parquet, row 1 \(from 0\): column "id" is null'),
+        (
+            pair(id=[3, 1]),
+            'The id "1" is in data/a.parquet, row 0, and again in data/b.parquet, row 1.*on_duplicate_id',
+        ),
+        ({"id": [3], "text": [5]}, 'Column "text" of data/b.parquet holds int64'),
+        ({"id": [3], "TEXT": ["a"], "Text": ["b"]}, 'more than one column that could be "text": TEXT, Text'),
+    ],
+)
+def test_a_file_that_does_not_fit_the_others_is_named(second, message):
+    write("data/a.parquet", pair(id=[1, 2]))
+    write("data/b.parquet", second)
+    with pytest.raises(InputError, match=message):
+        lowbow.run("data")
+
+
+@pytest.mark.parametrize("name", ["b.parquet", "000001_0"])
+@pytest.mark.parametrize("damage", [lambda x: x[:-20], lambda x: b"", lambda x: x[:4] + b"\xff" * 300 + x[304:]])
+def test_a_damaged_file_is_never_passed_over(name, damage):
+    write("data/a.parquet", CLEAN[:20])
+    path = Path(write(f"data/{name}", CLEAN[20:]))
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=f"{name} is damaged or is not Parquet"):
+        lowbow.run("data")
+
+
+@pytest.mark.parametrize("column", ["text", "id", "label"])
+def test_invalid_utf8_is_named_by_file_and_row_or_replaced_on_request(column):
+    columns = messages(1500)
+    raw = [value.encode() for value in columns[column]]
+    raw[1234] = b"caf\xe9 w1"
+    write("a.parquet", {**columns, column: pa.array(raw).view(pa.string())}, row_group_size=700)
+    with pytest.raises(InputError, match=rf'a.parquet, row 1234 \(from 0\): column "{column}" is not valid UTF-8'):
+        run("a.parquet")
+    assert run("a.parquet", until="curves", corpus__on_invalid_utf8="replace")["documents"] == 1500
+
+
+def test_a_document_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(rows, "LARGEST_TEXT", 4)
+    with pytest.raises(InputError, match=r"row 1 .*more than 4 bytes"):
+        lowbow.run(write("a.parquet", pair()))
+
+
+def test_batches_are_bounded_by_bytes():
+    write("a.parquet", {"text": [f"{row:8}" * 25_000 for row in range(200)]})
+    sizes = [batch.nbytes for batch in parquet.batches(Path("a.parquet"), range(1), ["text"])]
+    assert sum(sizes) > 40e6
+    assert max(sizes) < 1.1 * parquet.BATCH_BYTES
+
+
+def test_an_unchanged_corpus_is_not_read_again(news, monkeypatch):
+    run(news)
+    monkeypatch.delattr(sources, "_content_digest")
+    monkeypatch.delattr(parquet, "footer")
+    assert run(news)["tasks_run"] == 0
+
+
+def test_an_edit_that_keeps_size_and_modification_time_is_noticed():
+    before = Path(write("a.parquet", pair(id=["x", "y"]))).stat()
+    lowbow.run("a.parquet")
+    os.utime(write("a.parquet", pair(id=["x", "z"])), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert Path("a.parquet").stat().st_size == before.st_size
+    assert lowbow.run("a.parquet").neighbors()["id"].to_pylist() == ["x", "z"]
+
+
+def test_a_file_replaced_during_the_run_is_not_stored_under_its_old_digest(news, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sources, "remember", lambda *_: write(news, messages(120, seed=1)))
+        with pytest.raises(lowbow.LowbowError, match=r"news\.parquet changed while"):
+            run(news)
+    assert not list(Path("s.lowbow").glob("receipts/*/*"))

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import zarr
+
+import lowbow
+from corpus import messages, run, snapshot, tables, write
+from lowbow import InputError, LowbowError, StoreBusyError
+from lowbow.storage import folder, manifests
+from lowbow.storage.parts import Draft, Part
+
+
+@pytest.mark.parametrize(
+    "files", [{"notes.txt": "mine"}, {"lowbow.json": "{}"}, {"manifests/1.json": "{}", "lock": "x"}]
+)
+def test_a_folder_that_is_not_a_store_is_left_alone(news, files):
+    for name, content in files.items():
+        Path("mine", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("mine", name).write_text(content)
+    before = snapshot("mine")
+    with pytest.raises(InputError, match="mine exists and is not a lowbow store"):
+        lowbow.run(news, "mine")
+    with pytest.raises(InputError, match="mine is not a lowbow store"):
+        lowbow.open_store("mine")
+    assert snapshot("mine") == before
+
+
+def test_a_newer_format_is_refused_by_name(news):
+    run(news)
+    Path("s.lowbow/lowbow.json").write_text('{"lowbow_format": 2}')
+    for attempt in lambda: run(news), lambda: lowbow.open_store("s.lowbow"):
+        with pytest.raises(InputError, match=r"store format 2, and this lowbow reads up to 1\. Upgrade"):
+            attempt()
+
+
+def test_one_driver_works_at_a_time(news):
+    with folder.locked(Path("s.lowbow")), pytest.raises(StoreBusyError):
+        run(news)
+    assert run(news)["documents"] == 120
+
+
+def test_a_manifest_is_never_overwritten(news):
+    run(news)
+    [stale] = manifests.current(Path("s.lowbow"))
+    run(news, neighbors__k=3)
+    stale.number = 2
+    with pytest.raises(StoreBusyError):
+        manifests.commit(Path("s.lowbow"), stale)
+    assert len(lowbow.open_store("s.lowbow").neighbors()) == 360
+
+
+def test_of_two_attempts_the_first_to_publish_counts():
+    part = Part(Path("store"), "stage", "key")
+    first, second = Draft(part), Draft(part)
+    first.array("a", np.arange(3))
+    second.array("a", np.arange(4))
+    assert not part.exists()
+    second.publish({}, 0)
+    first.publish({}, 0)
+    assert part.array("a").tolist() == [0, 1, 2, 3]
+    assert len(list(Path("store/parts/stage").iterdir())) == 1
+
+
+def flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, flip, lambda path: path.write_bytes(path.read_bytes()[:-9])])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "parts/neighbors/*/distance.zarr/c/0/0",
+        "parts/neighbors/*/neighbor.zarr/c/0/0",
+        "parts/corpus/*/documents.parquet",
+    ],
+)
+def test_damage_is_an_error_whose_fix_works(news, pattern, damage):
+    expected = lowbow.run(news).neighbors()
+    damage(next(Path("news.lowbow").glob(pattern)))
+    with pytest.raises(LowbowError, match="missing or damaged") as caught:
+        lowbow.open_store("news.lowbow").neighbors()
+    Path(str(caught.value).split("Delete ")[1].split(" and run")[0]).unlink()
+    assert lowbow.run(news).neighbors() == expected
+
+
+@pytest.mark.parametrize("pattern", ["manifests/1.json", "receipts/neighbors/*.json"])
+def test_a_flipped_bit_in_a_record_is_noticed(news, pattern):
+    lowbow.run(news)
+    for path in Path("news.lowbow").glob(pattern):
+        flip(path)
+    with pytest.raises(LowbowError, match="does not match its checksum"):
+        lowbow.open_store("news.lowbow").neighbors()
+
+
+def test_a_reader_keeps_its_result_while_another_is_committed(news):
+    store = lowbow.run(news)
+    before = tables(store)
+    assert tables(lowbow.run(news, settings={"curves.sigma": 0.05})) != before
+    assert tables(store) == before
+
+
+def test_the_store_is_plain_zarr_and_parquet():
+    columns = messages(50)
+    lowbow.run(write("news.parquet", columns))
+    root = Path("news.lowbow")
+    manifest = json.loads((root / "manifests/1.json").read_text())
+
+    def receipt(name):
+        return json.loads((root / "receipts" / f"{name}.json").read_text())
+
+    census = receipt(manifest["outputs"]["census"][0])
+    curves = root / receipt(f"curves/{census['facts']['parts'][0]}")["folder"]
+    indptr, indices, values = (zarr.open_array(curves / f"{name}.zarr") for name in ("indptr", "indices", "values"))
+    words = pq.read_table(root / receipt(manifest["outputs"]["vocabulary"][0])["folder"] / "words.parquet")["word"]
+    assert (manifest["format"], values.metadata.zarr_format, values.shape) == (1, 3, (indptr[50], 5))
+    assert set(words.take(indices[: indptr[1]]).to_pylist()) == set(columns["text"][0].split()) & set(words.to_pylist())
+    np.testing.assert_allclose(values[: indptr[1]].sum(axis=0), 1, atol=1e-6)

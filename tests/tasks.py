@@ -1,0 +1,29 @@
+"""Task functions, in a module that worker processes can import."""
+
+import os
+import time
+from pathlib import Path
+
+from distributed import get_worker
+
+
+def echo(draft, number):
+    return {"number": number}
+
+
+def fail(draft, times, code):
+    with Path("attempts").open("a") as file:
+        file.write("x")
+    if Path("attempts").stat().st_size <= times:
+        raise OSError(code, os.strerror(code))
+    return {}
+
+
+def retire(draft):
+    worker = get_worker()
+    worker.loop.add_callback(worker.close, executor_wait=False)
+    time.sleep(60)
+
+
+def die(draft):
+    os._exit(1)
