@@ -45,10 +45,8 @@ def status_report(status: Summary, store: str) -> list[str]:
             *_result(status),
         ]
     if run := status["unfinished"]:
-        lines += [
-            "",
-            f"A run that started {run['started']} {'is' if run['state'] in ('running', 'unfinished') else 'has'} {run['state']}.",
-        ]
+        verb = "is" if run["state"] in ("running", "unfinished") else "has"
+        lines += ["", f"A run that started {run['started']} {verb} {run['state']}."]
         lines += [
             _line(stage, f"{x['done']:,} of {count(x['tasks'], 'task')} done") for stage, x in run["stages"].items()
         ]

@@ -4,11 +4,13 @@ import logging
 import math
 import os
 import secrets
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from multiprocessing import resource_tracker
 from typing import Any
 
 from lowbow.engine.task import Task, perform
@@ -70,26 +72,40 @@ def in_processes(count: int | None) -> Iterator[Workers]:
         "distributed.worker.memory.pause": False,
         "distributed.worker.profile.enabled": False,
     }
-    with (
-        dask.config.set(settings),
-        tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True) as scratch,
-        LocalCluster(
-            n_workers=count,
-            threads_per_worker=1,
-            local_directory=scratch,
-            silence_logs=logging.CRITICAL,
-            # Whoever reaches a scheduler can run code on it, and `host` alone leaves HTTP open to all.
-            host="127.0.0.1",
-            protocol="tcp://",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-        on_client(client) as workers,
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(settings))
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
+        with _children_deaf_to_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=1,
+                local_directory=scratch,
+                silence_logs=logging.CRITICAL,
+                # Whoever reaches a scheduler can run code on it, and `host` alone leaves HTTP open to all.
+                host="127.0.0.1",
+                protocol="tcp://",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+            )
+            stack.enter_context(cluster)
+        client = stack.enter_context(Client(cluster, set_as_default=False))
         client.forward_logging("lowbow")
         client.run(_log_notices)
-        yield Workers(workers.submit, workers.threads, RESTART_SECONDS)
+        yield replace(stack.enter_context(on_client(client)), patience=RESTART_SECONDS)
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, and each would print a traceback. The driver stops them."""
+    if os.name != "posix":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would undo the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # threads and processes inherit this
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _log_notices() -> None:
