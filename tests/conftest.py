@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from corpus import messages, write
+from lowbow.geometry import search
 from lowbow.stages import sizes
 
 settings.register_profile(
@@ -38,6 +39,14 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 def news():
     """A small labelled corpus with a split, in the working folder."""
     return write("news.parquet", messages(120))
+
+
+@pytest.fixture(params=["float32", "fixed", "float32-screened", "fixed-screened"])
+def route(request, monkeypatch):
+    """Each way through the search, which would otherwise choose by the CPU and the corpus."""
+    monkeypatch.setattr(search, "FIXED_POINT", "fixed" in request.param)
+    monkeypatch.setattr(search, "SCREEN_PAIRS", 0 if "screened" in request.param else float("inf"))
+    monkeypatch.setattr(search, "SCREEN_SHARE", float("inf"))
 
 
 @pytest.fixture

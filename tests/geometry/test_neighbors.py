@@ -13,8 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reference
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer, nearest_neighbors
-from lowbow.geometry import search
+from lowbow.geometry import panel, search
 from lowbow.geometry.copies import thin
+from lowbow.geometry.metrics import embed
 
 
 def vectorize(documents, **settings):
@@ -30,20 +31,21 @@ def assert_exact(queries, corpus=None, k=10, metric="fisher", n_jobs=1):
 
 @pytest.mark.parametrize("smoothing", [0, 1e-4, 1])
 @pytest.mark.parametrize("metric", reference.LARGEST)
-def test_the_kernel_agrees_with_plain_numpy(metric, smoothing):
-    curves = vectorize([*texts(150), None, "w0", "w0"], smoothing=smoothing)
+def test_the_kernel_agrees_with_plain_numpy(metric, smoothing, route):
+    curves = vectorize([*texts(150, words=1500), None, "w0", "w0"], smoothing=smoothing)
     assert_exact(curves, metric=metric)
     assert_exact(curves[100:], curves[:120], metric=metric)
 
 
 @pytest.mark.parametrize("samples", [1, 2, 4, 6, 7, 23])
-def test_any_number_of_samples(samples):
+def test_any_number_of_samples(samples, route):
     assert_exact(vectorize(texts(150), samples=samples))
 
 
 @pytest.mark.parametrize("settings", [{"sigma": np.inf}, {"sigma": 0.01}, {"kernel": "beta"}, {"idf_power": 10}])
-def test_across_tiles_and_threads(settings):
-    curves = vectorize(texts(1100, words=500, longest=30), **settings)
+def test_across_tiles_and_threads(settings, route, monkeypatch):
+    monkeypatch.setattr(panel, "TILE_BYTES", 20_000)
+    curves = vectorize(texts(1100, words=1000, longest=30), **settings)
     assert_exact(curves[:40], curves, n_jobs=3)
     distances, indices = nearest_neighbors(curves, k=4, n_jobs=2)
     matrix = reference.distances(reference.histograms(curves[-40:]), reference.histograms(curves))
@@ -53,21 +55,39 @@ def test_across_tiles_and_threads(settings):
 
 
 @given(st.lists(st.sampled_from(["a", "a b", "b a", "c", "d e", "", "a a"]), max_size=90), st.integers(1, 12))
-def test_ties_and_copies_go_to_the_earlier_document(documents, k):
+def test_ties_and_copies_go_to_the_earlier_document(route, documents, k):
     curves = vectorize(["a b c", *documents])
     assert_exact(curves, k=k)
     assert_exact(curves[::2], curves[1::2], k=k)
 
 
-def test_documents_that_share_no_word_tie_in_corpus_order():
+def test_documents_that_share_no_word_tie_in_corpus_order(route):
     distances, indices = nearest_neighbors(vectorize([f"a{doc} b{doc} c{doc}" for doc in range(200)]), k=3)
     assert_array_equal(indices[[0, 2, 199]], [[1, 2, 3], [0, 1, 3], [0, 1, 2]])
     assert_array_equal(distances, np.float32(np.pi / 2))
 
 
-def test_long_near_copies_are_ranked_by_their_exact_distances():
+def test_long_near_copies_are_ranked_by_their_exact_distances(route):
     words = [f"w{word}" for word in range(20_000)]
     assert_exact(vectorize([" ".join([*words[:-cut], *["end"] * cut]) for cut in (9, 1, 7, 3, 5, 2, 8)]), k=2)
+
+
+@pytest.mark.parametrize("metric", ["fisher", "hellinger", "cosine"])
+@pytest.mark.parametrize("sigma", [0.01, 0.2])
+def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, route):
+    """The case in which the mean dot product says least about the mean distance."""
+    rng, passages = np.random.default_rng(0), texts(12, words=3000)
+    assert_exact(vectorize([" ".join(rng.choice(passages, 5)) for _ in range(200)], sigma=sigma), k=2, metric=metric)
+
+
+def test_the_screen_is_used_where_it_leaves_few_pairs():
+    def pays(documents):
+        block = search.Block(embed(vectorize(documents), "fisher"), np.arange(3000), np.full(3000, np.inf, "f4"))
+        return search._screen_pays(block, block, 3)
+
+    rng = np.random.default_rng(0)
+    assert pays([" ".join(f"t{doc % 500}w{word}" for word in rng.integers(9, size=9)) for doc in range(3000)])
+    assert not pays([" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)])
 
 
 def test_a_k_larger_than_the_corpus_returns_what_there_is():
@@ -134,9 +154,9 @@ def run_elsewhere(setup="", **environment):
 
 
 def test_on_a_cpu_with_no_extensions():
-    assert run_elsewhere(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR="cache") == 4
+    assert run_elsewhere(NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR="cache") == 128
 
 
 def test_with_the_panel_of_avx512_and_nowhere_to_cache():
     """LLVM splits the wide vectors where the CPU has none. The one cache location left is for zip files."""
-    assert run_elsewhere("vectors.REGISTER = 16", NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == 16
+    assert run_elsewhere("vectors.REGISTER = 512", NUMBA_CACHE_LOCATOR_CLASSES="ZipCacheLocator") == 512

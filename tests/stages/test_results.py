@@ -14,6 +14,7 @@ import lowbow
 import reference
 from corpus import messages, run, tables, write
 from lowbow import InputError
+from lowbow.geometry import search
 from lowbow.stages.layout import Span, waves
 
 
@@ -98,6 +99,14 @@ def test_no_result_depends_on_files_blocks_or_workers(tmp_path_factory, cut_smal
     store = lowbow.run(folder / "data", folder / "cut", settings={"cluster.workers": threads, "distance.matrix": True})
     assert tables(store) == expected
     assert_array_equal(store.distances().compute(), matrix)
+
+
+def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small, monkeypatch):
+    cut_small(BLOCK_VALUES=6000)
+    chosen = tables(lowbow.run(awkward(), "chosen"))
+    monkeypatch.setattr(search, "FIXED_POINT", False)
+    monkeypatch.setattr(search, "SCREEN_PAIRS", np.inf)
+    assert chosen == tables(lowbow.run(awkward(), "plain"))
 
 
 @given(st.integers(0, 40), st.integers(0, 5), st.integers(0, 5))

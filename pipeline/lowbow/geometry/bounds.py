@@ -1,8 +1,9 @@
-"""Bounds on a distance from float32 dot products, for a whole panel at once.
+"""Bounds on a distance from the kernel's dot products, for a whole panel at once.
 
-No value is negative, so a float32 dot product over n shared words is within (n + 2) roundings of the truth,
-relatively. That bounds h = |x - y|^2 / 2 at each sample from both sides, and every metric rises with h. Near
-h = 0 the bounds lie far apart, which is how close pairs come to be measured again in float64.
+No value is negative, so a dot product over n shared words is close to the truth: in float32 within n + 2 roundings,
+relatively; in fixed point at most n units below it, and 2 sqrt(n) above. That bounds h = |x - y|^2 / 2 at each sample
+from both sides, and every metric rises with h. Near h = 0 the bounds lie far apart, which is how close pairs come to
+be measured again in float64.
 """
 
 from functools import cache
@@ -16,35 +17,56 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.jit import inlined
 from lowbow.geometry.metrics import COSINE, EUCLIDEAN, FISHER, Points
+from lowbow.geometry.panel import ONE, Number
 
 ROUNDING = 2.0**-24
 DROPPED = 1e-14
-"""More than the values that the panel counts as zero can add to a dot product."""
+"""More than the floats that the panel counts as zero can add to a dot product."""
+
+
+class Errors(NamedTuple):
+    """For each document, padded: its true dot product with another is within `dot * factor + slip`.
+
+    Of two documents' numbers the smaller holds, as they share no more words than the shorter has.
+    """
+
+    factors: NDArray[np.float32]  # negative for a bound from below, so that smaller still means tighter
+    slips: NDArray[np.float32]
 
 
 class Side(NamedTuple):
-    """What one side of the bounds needs to know of each document. Rows are padded to the widest panel."""
-
-    half_norms: NDArray[np.float32]  # [sample, document], moved outwards
-    errors: NDArray[np.float32]  # [document]: the most that a dot product is off, relatively
+    half_norms: NDArray[np.float32]  # [sample, padded document], moved outwards
+    errors: Errors
 
 
-class Formula(NamedTuple):
-    """A bound is the sum over samples of weight * polynomial(h) * (sqrt(h) if `root` else h)."""
+class Bound(NamedTuple):
+    """The sum over samples of weight * polynomial(h) * (sqrt(h) if `root` else h)."""
 
     coefficients: tuple[np.float32, ...]
     weights: NDArray[np.float32]
     root: bool
     direction: np.float32  # -1 for the lower bound, 1 for the upper
-
-
-class Bound(NamedTuple):
-    formula: Formula
     held: Side
     streamed: Side
 
 
-def make_bounds(held: Points, streamed: Points, degree: int) -> tuple[Bound, Bound]:
+def padded(values: NDArray[Any], fill: float = 0.0) -> NDArray[np.float32]:
+    """As float32, with room along the last axis to load a whole panel from any document."""
+    result = np.full((*values.shape[:-1], values.shape[-1] + v.WIDEST_PANEL), fill, np.float32)
+    result[..., : values.shape[-1]] = values
+    return result
+
+
+def dot_errors(points: Points, number: Number, sign: int) -> Errors:
+    """For dot products bounded from above (`sign` 1) or from below (-1)."""
+    words = np.diff(points.indptr)
+    if number is np.float32:
+        return Errors(padded(sign + np.expm1((words + 6) * ROUNDING)), padded(np.full(len(words), DROPPED)))
+    units = words if sign > 0 else 2 * np.sqrt(words) + words / ONE
+    return Errors(padded(np.full(len(words), sign * 65536 / ONE**2)), padded((units + 1) * 65536 / ONE**2))
+
+
+def make_bounds(held: Points, streamed: Points, number: Number, degree: int) -> tuple[Bound, Bound]:
     """The lower and the upper bound. A polynomial of higher `degree` makes Fisher's tighter and slower."""
     if held.metric == FISHER:
         coefficients, slack = _arcsine(degree)
@@ -55,18 +77,14 @@ def make_bounds(held: Points, streamed: Points, degree: int) -> tuple[Bound, Bou
 
     def make(direction: int) -> Bound:
         weights = (held.weights * (1 + direction * slack)).astype(np.float32)
-        formula = Formula(tuple(coefficients.astype(np.float32)), weights, held.metric != COSINE, np.float32(direction))
-        return Bound(formula, _side(held, direction), _side(streamed, direction))
+        mine, theirs = (
+            Side(padded(x.half_norms.T * (1 + direction * 5 * ROUNDING)), dot_errors(x, number, -direction))
+            for x in (held, streamed)
+        )
+        root = held.metric != COSINE
+        return Bound(tuple(coefficients.astype(np.float32)), weights, root, np.float32(direction), mine, theirs)
 
     return make(-1), make(1)
-
-
-def _side(points: Points, direction: int) -> Side:
-    documents, samples = points.half_norms.shape
-    side = Side(np.zeros((samples, documents + 64), np.float32), np.zeros(documents + 64, np.float32))
-    side.half_norms[:, :documents] = points.half_norms.T * (1 + direction * 4 * ROUNDING) + direction * DROPPED
-    side.errors[:documents] = np.expm1((np.diff(points.indptr) + 5) * ROUNDING)
-    return side
 
 
 @cache
@@ -82,15 +100,22 @@ def _arcsine(degree: int) -> tuple[NDArray[np.float64], float]:
 
 
 @inlined
+def pair_errors(held: Errors, streamed: Errors, first: int, row: int, like: Any) -> tuple[Any, Any]:
+    """The factors and slips between the streamed `row` and the panel of held documents from `first` on."""
+    factors = v.minimum(v.load(held.factors, first, like), streamed.factors[row])
+    return factors, v.minimum(v.load(held.slips, first, like), streamed.slips[row])
+
+
+@inlined
 def bound(which: Bound, dots: NDArray[np.float32], first: int, row: int, like: Any) -> Any:
     """One bound on the distances from the streamed `row` to the panel of held documents from `first` on."""
-    formula, held, streamed = which
-    errors = v.minimum(v.load(held.errors, first, like), streamed.errors[row])
-    factor = v.multiply_add(errors, formula.direction, -1.0)
-    total = like
-    for sample in range(len(formula.weights)):
-        norms = v.load(held.half_norms, sample * len(held.errors) + first, like) + streamed.half_norms[sample, row]
-        h = v.maximum(v.multiply_add(v.load(dots, sample * v.size(like), like), factor, norms), 0.0)
-        distance = v.polynomial(formula.coefficients, h) * (v.square_root(h) if formula.root else h)
-        total = v.multiply_add(distance, formula.weights[sample], total)
+    coefficients, weights, root, direction, held, streamed = which
+    factors, slips = pair_errors(held.errors, streamed.errors, first, row, like)
+    factors, slips, total = factors * direction, slips * direction, like
+    for sample in range(len(weights)):
+        mine = v.load(held.half_norms, sample * held.half_norms.shape[1] + first, like)
+        norms = mine + streamed.half_norms[sample, row] + slips
+        h = v.maximum(v.multiply_add(v.load(dots, sample * v.size(like), like), factors, norms), 0.0)
+        distance = v.polynomial(coefficients, h) * (v.square_root(h) if root else h)
+        total = v.multiply_add(distance, weights[sample], total)
     return total

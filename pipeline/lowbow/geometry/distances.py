@@ -6,13 +6,15 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import Bound, bound, make_bounds
 from lowbow.geometry.curves import Curves
+from lowbow.geometry.exact import Ruler, make_ruler, mark, measure
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.kinds import LARGEST_DISTANCE, Metric
-from lowbow.geometry.metrics import Points, check_comparable, embed, exact_distance
+from lowbow.geometry.metrics import Points, check_comparable, embed
 from lowbow.geometry.panel import (
     Panel,
     Stream,
     hold,
+    last_postings,
     make_panel,
     make_stream,
     multiply_frequent,
@@ -39,11 +41,10 @@ def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metr
     if len(rows) and len(columns):
         streamed = embed(curves[rows], metric)
         held = streamed if triangle else embed(other[columns], metric)
-        stream = make_stream(streamed)
-        lower, upper = make_bounds(held, streamed, DEGREE)
-        largest, dots = np.float32(LARGEST_DISTANCE[metric]), np.empty(len(held.weights))
-        panel = make_panel(held, stream)
-        _scan(held, streamed, stream, panel, lower, upper, triangle, largest, dots, rows, columns, matrix)
+        stream = make_stream(streamed, np.float32)
+        work = make_panel(held, stream), last_postings(stream), make_ruler(held, streamed)
+        bounds = make_bounds(held, streamed, np.float32, DEGREE)
+        _scan(held, streamed, stream, *work, *bounds, triangle, LARGEST_DISTANCE[metric], rows, columns, matrix)
     if triangle:
         np.fill_diagonal(matrix, 0)
     return matrix
@@ -55,34 +56,38 @@ def _scan(
     streamed: Points,
     stream: Stream,
     panel: Panel,
+    cursors: NDArray[np.int64],
+    ruler: Ruler,
     lower: Bound,
     upper: Bound,
     triangle: bool,
-    largest: np.float32,
-    dots: NDArray[np.float64],
+    largest: float,
     rows: NDArray[np.int64],
     columns: NDArray[np.int64],
     matrix: NDArray[np.float32],
 ) -> None:
     like = v.across_documents(stream.group)
     width, tile = v.size(like), panel.sums.shape[1]
-    for first in range(0, len(columns), width):
-        rare = hold(panel, held, first, stream.postings)
-        present = min(width, len(columns) - first)
-        end = first + present if triangle else len(rows)
-        for start in range(0, end, tile):
-            stop = min(start + tile, end)
+    for first in range((len(columns) - 1) // width * width, -1, -width):
+        rare = hold(panel, held, first, stream, cursors, first if triangle else 0)
+        for start in range(first if triangle else 0, len(rows), tile):
+            stop = min(start + tile, len(rows))
             multiply_rare(panel, rare, stream, start, stop)
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
                 lowers = bound(lower, panel.dots, first, row, like)
                 uppers = bound(upper, panel.dots, first, row, like)
-                tight = v.at_most(uppers - lowers, WIDEST)
-                v.store(panel.dots, 0, v.minimum((lowers + uppers) * 0.5, largest))
-                for lane in range(present):
-                    distance = panel.dots[0, lane]
+                tight, marked = v.at_most(uppers - lowers, WIDEST), False
+                v.store(panel.bounds, 0, v.minimum((lowers + uppers) * 0.5, largest))
+                for lane in range(min(width, len(columns) - first)):
+                    distance = panel.bounds[0, lane]
                     if not tight >> lane & 1:
-                        distance = np.float32(exact_distance(held, first + lane, streamed, row, dots))
+                        if not marked:
+                            marked = True
+                            mark(ruler, streamed, row, marked)
+                        distance = np.float32(measure(ruler, streamed, row, held, first + lane, np.inf))
                     matrix[rows[row], columns[first + lane]] = distance
                     if triangle:
                         matrix[columns[first + lane], rows[row]] = distance
+                if marked:
+                    mark(ruler, streamed, row, not marked)

@@ -11,7 +11,7 @@ A metric embeds the histogram at each sample as a sparse vector x. With h = |x -
 The distance of two curves is the weighted mean over their samples.
 """
 
-from math import asin, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,11 @@ from numpy.typing import NDArray
 
 from lowbow.errors import InputError, choices
 from lowbow.geometry.curves import Curves
-from lowbow.geometry.jit import called, compiled
+from lowbow.geometry.jit import compiled
 from lowbow.geometry.kernels import distinct_samples
 from lowbow.geometry.kinds import METRICS, Metric
+from lowbow.geometry.vectors import LARGEST_GROUP
+from lowbow.ragged import offsets_of, spans
 
 FISHER, HELLINGER, EUCLIDEAN, COSINE = range(len(METRICS))
 
@@ -36,6 +38,7 @@ class Points(NamedTuple):
     weights: NDArray[np.float64]  # [sample]
     dimensions: int
     metric: int
+    unit: bool  # whether every |x| is one
 
 
 def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
@@ -68,34 +71,41 @@ def embed(curves: Curves, metric: Metric) -> Points:
     points = Points(
         indptr,
         indices,
-        np.array(values, np.float64, order="C"),
+        _with_room(*values.shape),
         np.zeros((len(curves), len(samples))),
         np.array([sample.weight for sample in samples.values()]),
         curves.n_words + 1,
         METRICS.index(metric),
+        metric != "euclidean" and not curves.smoothing,
     )
-    _embed(points, float(curves.smoothing))
+    _embed(np.require(values, np.float32, "CW"), float(curves.smoothing), points)
     return points
 
 
+def _with_room(entries: int, samples: int) -> NDArray[np.float64]:
+    """An array after whose end a vector load finds zeros."""
+    return np.zeros(entries * samples + LARGEST_GROUP)[: entries * samples].reshape(entries, samples)
+
+
 @compiled
-def _embed(points: Points, c: float) -> None:
+def _embed(histograms: NDArray[np.float32], c: float, points: Points) -> None:
     values, metric = points.values, points.metric
     total = 1 + c * (points.dimensions - 1)
     shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
     for row in range(len(points.half_norms)):
-        start, stop = points.indptr[row], points.indptr[row + 1]
+        start, stop = np.uint64(points.indptr[row]), np.uint64(points.indptr[row + 1])
         for sample in range(values.shape[1]):
             # The stored float32 values sum to one only within 1e-7, which would decide ties.
             mass = squares = 0.0
             for entry in range(start, stop):
+                values[entry, sample] = histograms[entry, sample]
                 mass += values[entry, sample]
                 squares += values[entry, sample] * values[entry, sample]
             norm = sqrt(squares / (mass * mass) + shared)
             scale = 1 / (mass * (norm if metric == COSINE else total))
             if metric == COSINE and c > 0:
                 # The coordinate that carries `shared`. Reflected, it is small and still not negative.
-                values[stop - 1, sample] = max(0.0, 1 - sqrt(shared) / norm) / scale
+                values[points.indptr[row + 1] - 1, sample] = max(0.0, 1 - sqrt(shared) / norm) / scale
             floor, squares = sqrt(c / total), 0.0
             for entry in range(start, stop):
                 x = values[entry, sample] * scale
@@ -106,30 +116,12 @@ def _embed(points: Points, c: float) -> None:
             points.half_norms[row, sample] = squares / 2
 
 
-@called
-def exact_distance(a: Points, i: int, b: Points, j: int, dots: NDArray[np.float64]) -> float:
-    """The distance from a[i] to b[j] in float64. `dots` is scratch space, one number a sample.
-
-    Products are summed in the order of the words, as the norms were. So the result is symmetric to the last
-    bit, and exactly zero for equal curves.
-    """
-    for sample in range(len(dots)):
-        dots[sample] = 0.0
-    x, y = a.indptr[i], b.indptr[j]
-    x_stop, y_stop = a.indptr[i + 1], b.indptr[j + 1]
-    while x < x_stop and y < y_stop:
-        word, other = a.indices[np.uint64(x)], b.indices[np.uint64(y)]
-        if word == other:
-            for sample in range(len(dots)):
-                dots[sample] += a.values[np.uint64(x), sample] * b.values[np.uint64(y), sample]
-        x += word <= other
-        y += other <= word
-    distance = 0.0
-    for sample in range(len(dots)):
-        h = max(0.0, a.half_norms[i, sample] + b.half_norms[j, sample] - dots[sample])
-        if a.metric == FISHER:
-            h = 2 * asin(sqrt(h / 2))
-        elif a.metric != COSINE:
-            h = sqrt(2 * h if a.metric == EUCLIDEAN else h)
-        distance += a.weights[sample] * h
-    return distance
+def take(points: Points, rows: NDArray[np.int64]) -> Points:
+    lengths = points.indptr[rows + 1] - points.indptr[rows]
+    entries = spans(points.indptr[rows], lengths)
+    return points._replace(
+        indptr=offsets_of(lengths),
+        indices=points.indices[entries],
+        values=np.take(points.values, entries, 0, _with_room(len(entries), len(points.weights))),
+        half_norms=points.half_norms[rows],
+    )

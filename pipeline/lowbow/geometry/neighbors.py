@@ -1,7 +1,6 @@
 """Nearest neighbours of curves in memory."""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 
 import numpy as np
@@ -12,7 +11,6 @@ from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable, embed
-from lowbow.geometry.panel import make_stream
 from lowbow.geometry.ranking import NOBODY, best, distances_of, places_of
 from lowbow.geometry.search import Block, search
 
@@ -48,10 +46,7 @@ def nearest_neighbors(
 
     keys = np.full((len(queries) + 1, k), NOBODY)  # the last row answers for source -1
     if len(held.places) and len(streamed.places):
-        stream = make_stream(streamed.points)
-        with ThreadPoolExecutor(threads) as pool:
-            lists = pool.map(lambda share: search(held, streamed, stream, k, share, threads)[0], range(threads))
-            keys[held.places] = best(list(lists), k)
+        keys[held.places] = best([search(held, streamed, k, threads)[0]], k)
     keys = keys[sources]
     return distances_of(keys), places_of(keys).astype(np.int64)
 

@@ -1,19 +1,19 @@
-"""The panel kernel: float32 dot products between curves, at all samples at once.
+"""The panel kernel: dot products between curves at all samples at once, in float32 or in 16-bit fixed point.
 
-Words are numbered by falling document frequency. A *panel* is a few documents held dense over the frequent
-words; a *stream* of other documents goes past it with the sums in registers. The rare words go through the
-stream's inverted index, a tile of documents at a time. A caller's loop is
+Words are numbered by falling document frequency. A *panel* is a few documents held dense over the frequent words; a
+*stream* of other documents goes past it with the sums in registers. The rare words go through the stream's inverted
+index, a tile of documents at a time. A caller's loop is
 
     for each panel:                 hold
         for each tile:              multiply_rare
             for each of its rows:   multiply_frequent, then read `panel.dots`
 
-Each dot product adds the rare words in order and then the frequent ones, whichever document is in the panel.
-So its value does not depend on how documents are put into blocks.
+Each dot product adds the rare words in order and then the frequent ones, whichever document is in the panel. So its
+value does not depend on how documents are put into blocks.
 """
 
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,123 +23,134 @@ from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.metrics import Points
 from lowbow.ragged import offsets_of
 
+Number = type[np.float32] | type[np.uint16]
+Numbers = NDArray[Any]
+
 FREQUENT = 256
+FREQUENT_ALONE = 768
+"""With one sample a word takes less of the cache, so more of them are dense."""
+
 TILE_BYTES = 256 << 10
-CACHE_LINE = 16  # in float32
+CACHE_LINE = 64
 
 NEGLIGIBLE = 1e-18
-"""Smaller values count as zero: their products would be subnormal, which is slow on many CPUs."""
+"""Smaller floats count as zero: their products would be subnormal, which is slow on many CPUs."""
+
+ONE = 65535
+"""In fixed point. Values are rounded up, and the product of two is ONE * ONE / 65536 times the true one."""
 
 
 class Stream(NamedTuple):
     """Documents laid out to go past panels. Samples come in groups, one for each pass."""
 
+    frequent: int
     starts: NDArray[np.int64]  # [document + 1], into the next two
     words: NDArray[np.uint16]  # [frequent entry]
-    values: NDArray[np.float32]  # [group, frequent entry, sample]
+    values: Numbers  # [group, frequent entry, sample]
     postings: NDArray[np.int64]  # [word + 1], into the next two; each word's list ends with a sentinel
     documents: NDArray[np.uint32]  # [posting]
-    lanes: NDArray[np.float32]  # [group, posting, padded sample]
-    group: tuple[int, ...]
+    lanes: Numbers  # [group, posting, padded sample]
+    group: tuple[Any, ...]
 
 
 class Panel(NamedTuple):
     """The working memory of one thread."""
 
-    dense: NDArray[np.float32]  # [group, frequent word, sample, document]
+    dense: Numbers  # [group, frequent word, sample, document]
     cursors: NDArray[np.int64]  # [rare entry]: the next posting of its word
     owners: NDArray[np.int64]  # [rare entry]: its document
-    lanes: NDArray[np.float32]  # [group, rare entry, padded sample]
-    sums: NDArray[np.float32]  # [group, row of the tile, document x padded sample]
-    dots: NDArray[np.float32]  # [sample, document]: the products with the current row
+    lanes: Numbers  # [group, rare entry, padded sample]
+    sums: Numbers  # [group, row of the tile, document x padded sample]
+    dots: NDArray[np.float32]  # [sample, document]: the products with the current row, in the number type's units
+    bounds: NDArray[np.float32]  # [2, document]: room for the caller's lower and upper bounds
 
 
-def aligned_zeros(*shape: int) -> NDArray[np.float32]:
+def _aligned_zeros(number: Any, *shape: int) -> Numbers:
     """An array that starts on a cache line, so that no vector straddles two."""
-    memory = np.zeros(prod(shape) + CACHE_LINE, np.float32)
-    start = -memory.ctypes.data // 4 % CACHE_LINE
+    memory = np.zeros(prod(shape) + CACHE_LINE, number)
+    start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
     return memory[start : start + prod(shape)].reshape(shape)
 
 
-def make_stream(points: Points) -> Stream:
+def make_stream(points: Points, number: Number) -> Stream:
     samples = len(points.weights)
     groups = -(-samples // v.LARGEST_GROUP)
     group = -(-samples // groups)
-    counts = np.bincount(points.indices, minlength=max(points.dimensions, FREQUENT))
-    frequent = counts[:FREQUENT].sum()
-    counts[:FREQUENT] = 0
+    frequent = FREQUENT if samples > 1 else FREQUENT_ALONE
+    counts = np.bincount(points.indices, minlength=max(points.dimensions, frequent))
+    entries = counts[:frequent].sum()
+    counts[:frequent] = 0
     postings = offsets_of(counts + (counts > 0))
     stream = Stream(
+        frequent,
         np.zeros(len(points.indptr), np.int64),
-        np.empty(frequent, np.uint16),
-        aligned_zeros(groups, frequent, group),
+        np.empty(entries, np.uint16),
+        _aligned_zeros(number, groups, entries, group),
         postings,
         np.full(postings[-1], 2**32 - 1, np.uint32),
-        aligned_zeros(groups, postings[-1], v.lane_count(group)),
-        (0,) * group,
+        _aligned_zeros(number, groups, postings[-1], v.lane_count(group, 8 * number().itemsize)),
+        (number(),) * group,
     )
-    _fill(points, stream.starts, stream.words, stream.values, postings.copy(), stream.documents, stream.lanes)
+    _fill(points, stream, postings.copy())
     return stream
 
 
 def make_panel(points: Points, stream: Stream) -> Panel:
-    """Room for any run of consecutive documents of `points`."""
-    groups, group = len(stream.values), len(stream.group)
-    width, lanes = v.panel_width(group), v.lane_count(group)
+    """Room for any of the panels that `points` is cut into."""
+    groups, group, number = len(stream.values), len(stream.group), stream.values.dtype
+    width, lanes = v.panel_width(group, 8 * number.itemsize), stream.lanes.shape[2]
     entries = np.diff(np.append(points.indptr[::width], points.indptr[-1])).max()
     # One more cache line a row: at a stride that is a power of two, the rows would compete for the same sets.
-    stride = width * lanes + CACHE_LINE
+    stride = width * lanes + (CACHE_LINE // number.itemsize if lanes > 1 else 0)
     return Panel(
-        aligned_zeros(groups, FREQUENT, group, width),
+        _aligned_zeros(number, groups, stream.frequent, group, width),
         np.empty(entries, np.int64),
         np.empty(entries, np.int64),
-        aligned_zeros(groups, entries, lanes),
-        aligned_zeros(groups, max(64, TILE_BYTES // (4 * stride * groups)), stride),
-        aligned_zeros(groups * group, width),
+        _aligned_zeros(number, groups, entries, lanes),
+        _aligned_zeros(number, groups, max(64, TILE_BYTES // (number.itemsize * stride * groups)), stride),
+        _aligned_zeros(np.float32, groups * group, width),
+        _aligned_zeros(np.float32, 2, width),
     )
 
 
 @inlined
-def _rounded(value: float) -> np.float32:
-    return np.float32(value if value > NEGLIGIBLE else 0.0)
-
-
-@inlined
-def _copy_samples(points: Points, entry: int, target: NDArray[np.float32], place: int, group: int) -> None:
+def _copy_samples(points: Points, entry: int, stream: Stream, target: Numbers, place: int, step: int) -> None:
+    """Write an entry's samples into each group of `target`, `step` apart from the flat `place` on."""
+    group, flat = len(stream.group), target.flat
     for index in range(len(target)):
         for sample in range(min(group, len(points.weights) - index * group)):
-            target[index, place, sample] = _rounded(points.values[entry, index * group + sample])
+            value = points.values[np.uint64(entry), np.uint64(index * group + sample)]
+            if isinstance(stream.group[0], np.uint16):
+                value = min(ONE, np.ceil(value * ONE))
+            flat[place + sample * step] = value if value > NEGLIGIBLE else 0.0
+        place += target.strides[0] // target.itemsize
 
 
 @compiled
-def _fill(
-    points: Points,
-    starts: NDArray[np.int64],
-    words: NDArray[np.uint16],
-    values: NDArray[np.float32],
-    ends: NDArray[np.int64],
-    documents: NDArray[np.uint32],
-    lanes: NDArray[np.float32],
-) -> None:
-    frequent, group = 0, values.shape[2]
-    for row in range(len(starts) - 1):
+def _fill(points: Points, stream: Stream, ends: NDArray[np.int64]) -> None:
+    filled = 0
+    for row in range(len(stream.starts) - 1):
         for entry in range(points.indptr[row], points.indptr[row + 1]):
             word = points.indices[entry]
-            if word < FREQUENT:
-                words[frequent] = word
-                _copy_samples(points, entry, values, frequent, group)
-                frequent += 1
+            if word < stream.frequent:
+                stream.words[filled] = word
+                _copy_samples(points, entry, stream, stream.values, filled * len(stream.group), 1)
+                filled += 1
             else:
-                documents[ends[word]] = row
-                _copy_samples(points, entry, lanes, ends[word], group)
+                stream.documents[ends[word]] = row
+                _copy_samples(points, entry, stream, stream.lanes, ends[word] * stream.lanes.shape[2], 1)
                 ends[word] += 1
-        starts[row + 1] = frequent
+        stream.starts[row + 1] = filled
 
 
 @called
-def hold(panel: Panel, points: Points, first: int, postings: NDArray[np.int64]) -> int:
-    """Put the documents from `first` on into the panel. Returns how many rare entries have postings."""
-    _, _, group, width = panel.dense.shape
+def hold(panel: Panel, points: Points, first: int, stream: Stream, cursors: NDArray[np.int64], start: int) -> int:
+    """Put the documents from `first` on into the panel, to meet the stream's rows from `start` on.
+
+    `cursors` has a posting for each word that is not before row `start`. It starts at the sentinels and moves back, so
+    `start` may only fall from one call to the next. Returns how many rare entries have postings to meet.
+    """
+    _, frequent, group, width = panel.dense.shape
     dense = panel.dense.flat
     for place in range(panel.dense.size):
         dense[place] = 0
@@ -147,16 +158,23 @@ def hold(panel: Panel, points: Points, first: int, postings: NDArray[np.int64]) 
     for owner in range(min(width, len(points.half_norms) - first)):
         for entry in range(points.indptr[first + owner], points.indptr[first + owner + 1]):
             word = points.indices[entry]
-            if word < FREQUENT:
-                for index in range(len(panel.dense)):
-                    for sample in range(min(group, len(points.weights) - index * group)):
-                        value = points.values[entry, index * group + sample]
-                        panel.dense[index, word, sample, owner] = _rounded(value)
-            elif postings[word] < postings[word + 1]:
-                panel.cursors[rare], panel.owners[rare] = postings[word], owner
-                _copy_samples(points, entry, panel.lanes, rare, group)
+            if word < frequent:
+                _copy_samples(points, entry, stream, panel.dense, word * group * width + owner, width)
+                continue
+            posting = cursors[word] if start else stream.postings[word]
+            while posting > stream.postings[word] and stream.documents[posting - 1] >= start:
+                posting -= 1
+            cursors[word] = posting
+            if posting < stream.postings[word + 1] - 1:
+                panel.cursors[rare], panel.owners[rare] = posting, owner
+                _copy_samples(points, entry, stream, panel.lanes, rare * panel.lanes.shape[2], 1)
                 rare += 1
     return rare
+
+
+def last_postings(stream: Stream) -> NDArray[np.int64]:
+    """The `cursors` that `hold` starts from."""
+    return np.maximum(stream.postings[1:] - 1, stream.postings[:-1])
 
 
 @called
@@ -164,8 +182,7 @@ def multiply_rare(panel: Panel, rare: int, stream: Stream, start: int, stop: int
     """Add the rare words' products with the stream's rows `start` to `stop` into `panel.sums`."""
     like = v.across_samples(stream.group)
     lanes = v.size(like)
-    stride = v.size(v.across_documents(stream.group)) * lanes + CACHE_LINE
-    groups, tile, _ = panel.sums.shape
+    groups, tile, stride = panel.sums.shape
     for index in range(groups):
         theirs = index * len(stream.documents) * lanes
         for entry in range(rare):
@@ -189,8 +206,8 @@ def multiply_frequent(panel: Panel, stream: Stream, start: int, row: int) -> Non
     groups, tile, stride = panel.sums.shape
     for index in range(groups):
         sums = v.take_transposed(panel.sums, (index * tile + row - start) * stride, stream.group)
-        dense, values = index * FREQUENT * step, index * len(stream.words) * group
+        dense, values = index * stream.frequent * step, index * len(stream.words) * group
         for entry in range(stream.starts[row], stream.starts[row + 1]):
             word = np.int64(stream.words[np.uint64(entry)])
             sums = v.add_scaled_rows(sums, panel.dense, dense + word * step, stream.values, values + entry * group)
-        v.store_rows(panel.dots, index * step, sums)
+        v.store_as_floats(panel.dots, index * step, sums)

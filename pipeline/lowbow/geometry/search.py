@@ -1,170 +1,173 @@
 """Exact top-k between two blocks of documents.
 
-The panel kernel gives each pair a lower bound, and nearly all pairs end there. The others join a document's
-shortlist, and their upper bounds lower its limit. Only what is still within the limit at the end is measured
-in float64.
+The panel kernel gives each pair a lower bound, and nearly all pairs end there. The others join a document's shortlist,
+and what is reported is measured in float64. So the result is the same by every route: with either number type, and
+with bounds from all samples or from the one-sample screen.
 """
 
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import Bound, bound, make_bounds
-from lowbow.geometry.jit import called, compiled, inlined
-from lowbow.geometry.metrics import Points, exact_distance
-from lowbow.geometry.panel import Panel, Stream, hold, make_panel, multiply_frequent, multiply_rare
-from lowbow.geometry.ranking import NOBODY, Keys, best
+from lowbow.geometry.exact import Ruler, make_ruler
+from lowbow.geometry.jit import compiled
+from lowbow.geometry.metrics import Points, take
+from lowbow.geometry.panel import (
+    Number,
+    Panel,
+    Stream,
+    hold,
+    last_postings,
+    make_panel,
+    make_stream,
+    multiply_frequent,
+    multiply_rare,
+)
+from lowbow.geometry.ranking import Keys, best
+from lowbow.geometry.screen import Screen, Summary, make_screen, screened, summarize
+from lowbow.geometry.shortlists import Shortlists, finish, make_shortlists, offer
 
 DEGREE = 3
 """Bounds within 1e-4, relatively: enough to tell most neighbours apart."""
 
+FIXED_POINT = "+sse2" in v.FEATURES
+"""x86 multiplies 16-bit numbers to their high half in one instruction."""
 
-class Block(NamedTuple):
-    """Documents to search, or to search among."""
+SCREEN_SHARE = 0.03
+"""The screen pays while it leaves fewer pairs than this to be measured."""
+
+SCREEN_PAIRS = 3_000_000
+"""A smaller search would not win back the trial."""
+
+TRIAL_DOCUMENTS = 16
+ROOM = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Documents to search for, or among. It keeps its layouts for the next search."""
 
     points: Points
     places: NDArray[np.int64]  # in corpus order, which breaks ties
     limits: NDArray[np.float32]  # no neighbour further than this is wanted; -inf if none is
+    _streams: dict[bool, Stream] = field(default_factory=dict)
+
+    @property
+    def number(self) -> Number:
+        """Fixed point resolves 1.5e-5, which is too coarse for short vectors."""
+        return np.uint16 if FIXED_POINT and self.points.unit else np.float32
+
+    @cached_property
+    def summary(self) -> Summary:
+        return summarize(self.points)
+
+    def stream(self, screening: bool) -> Stream:
+        if screening not in self._streams:
+            self._streams[screening] = make_stream(self.summary.points if screening else self.points, self.number)
+        return self._streams[screening]
 
 
-class Shortlists(NamedTuple):
-    """The search so far, for each document of one block."""
+def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys, Keys]:
+    """For each document of either block, its nearest in the other: at most k, and all that are within its limit.
 
-    limits: NDArray[np.float32]  # [document], padded: the k-th distance is at most this
-    uppers: Keys  # [document, k]: a heap of the least upper bounds
-    counts: NDArray[np.int64]  # [document]: how many candidates wait in the next two
-    rows: NDArray[np.int32]  # [document, room], in the other block
-    lowers: NDArray[np.float32]  # [document, room]
-    nearest: Keys  # [document, k]: a heap of those measured exactly
-    places: NDArray[np.int64]  # of the other block
-    dots: NDArray[np.float64]  # scratch
-
-
-def search(held: Block, streamed: Block, stream: Stream, k: int, share: int = 0, shares: int = 1) -> tuple[Keys, Keys]:
-    """For each document of either block, its nearest in the other: at most k, and only those within its limit.
-
-    If the two are the same object, the block is joined with itself and each pair is computed once. `stream` is
-    that of `streamed`. Threads can each take one of several `shares` of the pairs, and merge their lists.
+    If the two are the same object, the block is joined with itself and each pair is computed once.
     """
-    triangle = held is streamed
-    mine = _shortlists(held, streamed, k)
-    theirs = mine if triangle else _shortlists(streamed, held, k)
-    lower, upper = make_bounds(held.points, streamed.points, DEGREE)
-    panel = make_panel(held.points, stream)
-    _scan(held.points, streamed.points, stream, panel, lower, upper, mine, theirs, triangle, share, shares)
-    return best([mine.nearest], mine.nearest.shape[1]), best([theirs.nearest], theirs.nearest.shape[1])
+    screening = _screen_pays(held, streamed, k)
+    streamed.stream(screening)
+    with ThreadPoolExecutor(threads) as pool:
+        each = map if threads == 1 else pool.map
+        shares = list(each(lambda share: _search(held, streamed, k, screening, share, threads), range(threads)))
+    mine, theirs = (best([share[side] for share in shares], shares[0][side].shape[1]) for side in (0, 1))
+    return mine, theirs
 
 
-def _shortlists(block: Block, other: Block, k: int) -> Shortlists:
-    documents = len(block.places)
-    k = min(k, len(other.places)) if (block.limits >= 0).any() else 0
-    room = 2 * k + 8 if k else 0
-    return Shortlists(
-        np.append(block.limits, np.full(64, -np.inf)).astype(np.float32),
-        np.full((documents, k), NOBODY),
-        np.zeros(documents, np.int64),
-        np.empty((documents, room), np.int32),
-        np.empty((documents, room), np.float32),
-        np.full((documents, k), NOBODY),
-        np.array(other.places, np.int64),
-        np.empty(len(block.points.weights)),
-    )
+def _screen_pays(held: Block, streamed: Block, k: int) -> bool:
+    """Search for a few of the held documents through the screen, and see how many pairs get past it."""
+    pairs = len(held.places) * len(streamed.places)
+    if not held.points.unit or len(held.points.weights) == 1 or pairs < SCREEN_PAIRS:
+        return False
+    asking = [block.limits for block in (held, streamed) if (block.limits >= 0).any()]
+    rows = np.unique(np.linspace(0, len(held.places) - 1, TRIAL_DOCUMENTS).astype(np.int64))
+    limits = asking[0][rows * len(asking[0]) // len(held.places)]
+    listening = Block(streamed.points, streamed.places, np.full_like(streamed.limits, -np.inf), streamed._streams)
+    listening.__dict__["summary"] = streamed.summary
+    measured = _search(Block(take(held.points, rows), rows, limits), listening, k, True)[2]
+    return measured * len(asking) < SCREEN_SHARE * len(rows) * len(streamed.places)
+
+
+def _search(
+    held: Block, streamed: Block, k: int, screening: bool, share: int = 0, shares: int = 1
+) -> tuple[Keys, Keys, int]:
+    """One thread's share of the panels. Returns both blocks' lists, and how many distances were measured."""
+    room = (ROOM if screening else 2) * k + 8
+    mine = theirs = make_shortlists(held.points, held.limits, streamed.points, streamed.places, k, room)
+    if held is not streamed:
+        theirs = make_shortlists(streamed.points, streamed.limits, held.points, held.places, k, room)
+    stream, ruler = streamed.stream(screening), make_ruler(held.points, streamed.points)
+    if screening:
+        points, bounds, screen = held.summary.points, None, make_screen(held.summary, streamed.summary, held.number)
+    else:
+        points, bounds, screen = held.points, make_bounds(held.points, streamed.points, held.number, DEGREE), None
+    panel = make_panel(points, stream)
+    firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
+    _scan(points, firsts, stream, last_postings(stream), panel, bounds, screen, mine, theirs, ruler, held is streamed)
+    finish(mine, ruler)
+    finish(theirs, ruler)
+    return mine.nearest, theirs.nearest, int(ruler.uses[0])
 
 
 @compiled
 def _scan(
     held: Points,
-    streamed: Points,
+    firsts: NDArray[np.int64],
     stream: Stream,
+    cursors: NDArray[np.int64],
     panel: Panel,
-    lower: Bound,
-    upper: Bound,
+    bounds: tuple[Bound, Bound] | None,
+    screen: Screen | None,
     mine: Shortlists,
     theirs: Shortlists,
+    ruler: Ruler,
     triangle: bool,
-    share: int,
-    shares: int,
 ) -> None:
+    """Panels go from the last to the first. In a triangle each document then meets those beside it first, which in
+    most corpora are the likeliest neighbours, and so has a tight limit early.
+    """
     like = v.across_documents(stream.group)
-    width, tile = v.size(like), panel.sums.shape[1]
-    for first in range(share * width, len(mine.counts), shares * width):
-        rare = hold(panel, held, first, stream.postings)
-        present = min(width, len(mine.counts) - first)
-        end = first + present if triangle else len(theirs.counts)
-        for start in range(0, end, tile):
-            stop = min(start + tile, end)
+    width, tile, rows = v.size(like), panel.sums.shape[1], len(theirs.counts)
+    for first in firsts:
+        rare = hold(panel, held, first, stream, cursors, first if triangle else 0)
+        for start in range(first if triangle else 0, rows, tile):
+            stop = min(start + tile, rows)
             multiply_rare(panel, rare, stream, start, stop)
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
-                lowers = bound(lower, panel.dots, first, row, like)
+                lowers: Any = like
+                if screen is not None:
+                    lowers = screened(screen, panel.dots, first, row, like)
+                if bounds is not None:
+                    lowers = bound(bounds[0], panel.dots, first, row, like)
                 alive = v.at_most(lowers, v.maximum(v.load(mine.limits, first, like), theirs.limits[row]))
                 if not alive:
                     continue
-                uppers = bound(upper, panel.dots, first, row, like)
+                uppers = like + np.inf
+                if bounds is not None:
+                    uppers = bound(bounds[1], panel.dots, first, row, like)
+                v.store(panel.bounds, 0, lowers)
+                v.store(panel.bounds, width, uppers)
+                end = row if triangle else len(mine.counts)
                 while alive:
-                    lane = v.first_lane(alive)
+                    lane = np.uint64(v.first_lane(alive))
                     alive &= alive - 1
-                    document = first + lane
-                    if lane >= present or (triangle and document <= row):
-                        continue
-                    low, high = v.lane(lowers, lane), v.lane(uppers, lane)
-                    if _offer(mine, document, row, low, high):
-                        _settle(mine, held, document, streamed)
-                    if _offer(theirs, row, document, low, high):
-                        _settle(theirs, streamed, row, held)
-    for document in range(len(mine.counts)):
-        _settle(mine, held, document, streamed)
-    for row in range(len(theirs.counts)):
-        _settle(theirs, streamed, row, held)
-
-
-@inlined
-def _offer(lists: Shortlists, document: int, row: int, low: np.float32, high: np.float32) -> bool:
-    """Shortlist `row` if it may be near enough. True if the list is then too full of ties to go on."""
-    if low > lists.limits[document]:
-        return False
-    _push(lists.uppers, lists.limits, document, high, row)
-    count, room = lists.counts[document], lists.rows.shape[1]
-    lists.rows[document, count], lists.lowers[document, count] = row, low
-    count += 1
-    crowded = False
-    if count == room:
-        count = 0
-        for slot in range(room):
-            low = lists.lowers[document, slot]
-            lists.rows[document, count], lists.lowers[document, count] = lists.rows[document, slot], low
-            count += low <= lists.limits[document]
-        crowded = 4 * count > 3 * room
-    lists.counts[document] = count
-    return crowded
-
-
-@called
-def _settle(lists: Shortlists, points: Points, document: int, others: Points) -> None:
-    """Measure a document's shortlist exactly, and empty it."""
-    for slot in range(lists.counts[document]):
-        if lists.lowers[document, slot] <= lists.limits[document]:
-            row: Any = np.int64(lists.rows[document, slot])
-            distance = np.float32(exact_distance(points, document, others, row, lists.dots))
-            _push(lists.nearest, lists.limits, document, distance, lists.places[row])
-    lists.counts[document] = 0
-
-
-@called
-def _push(heaps: Keys, limits: NDArray[np.float32], document: int, distance: np.float32, place: int) -> None:
-    """Let a neighbour replace the furthest in a document's max-heap, and lower the limit to the new furthest."""
-    key = np.int64(np.float32(distance).view(np.int32)) << 32 | place
-    if key >= heaps[document, 0]:
-        return
-    slot, size = 0, heaps.shape[1]
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        child += child + 1 < size and heaps[document, child + 1] > heaps[document, child]
-        if heaps[document, child] <= key:
-            break
-        heaps[document, slot] = heaps[document, child]
-        slot = child
-    heaps[document, slot] = key
-    limits[document] = min(limits[document], np.int32(heaps[document, 0] >> 32).view(np.float32))
+                    document = first + np.int64(lane)
+                    if document >= end:
+                        break
+                    low, high = panel.bounds[0, lane], panel.bounds[1, lane]
+                    offer(mine, ruler, np.uint32(document), np.uint32(row), low, high)
+                    offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high)

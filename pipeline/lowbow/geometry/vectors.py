@@ -1,10 +1,10 @@
-"""Named SIMD operations for numba.
+"""Named SIMD operations for numba, over float32 and over 16-bit fixed point.
 
-They emit LLVM's portable vectors of float32, which LLVM maps to the registers of whatever CPU it compiles for.
-Offsets count elements from the start of a contiguous array, and nothing checks them.
+They emit LLVM's portable vectors, which LLVM maps to the registers of whatever CPU it compiles for. Offsets count
+elements from the start of a contiguous array, and nothing checks them.
 
-A `group` is a tuple with one item for each sample that is multiplied in one pass. Only its length matters:
-numba compiles a function once for each length, which makes the sizes below constants.
+A `group` is a tuple with one zero for each sample that is multiplied in one pass. Only its length and its number type
+matter: numba compiles a function once for each, which makes the sizes below constants.
 """
 
 import operator
@@ -16,36 +16,40 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-REGISTER = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-"""Numbers in one vector register."""
+FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+REGISTER = 512 if "+avx512bw" in FEATURES else 256 if "+avx" in FEATURES else 128
+"""Bits in one vector register."""
 
 LARGEST_GROUP = 6
 """Two accumulators a sample must fit in sixteen registers, with room to work."""
 
+WIDEST_PANEL = 64
+"""A mask has a bit for each document."""
+
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_NUMBERS = {16: ir.IntType(16), 32: _FLOAT, 64: ir.DoubleType()}
 
 
-def panel_width(group: int) -> int:
-    """Documents in a panel: enough accumulators to hide a multiply-add's latency, and one mask of 64 bits."""
-    return min(64, REGISTER * (8 if group == 1 else 4 if group <= 3 else 2))
+def panel_width(group: int, bits: int) -> int:
+    """Documents in a panel: enough accumulators to hide a multiply-add's latency."""
+    return min(WIDEST_PANEL, REGISTER // bits * (8 if group == 1 else 4 if group <= 3 else 2))
 
 
-def lane_count(group: int) -> int:
-    """The length to which a group of samples is padded where the samples are a vector's lanes."""
-    return 1 if group == 1 else 4 if group <= 4 else 8
+def lane_count(group: int, bits: int) -> int:
+    """The length to which a group is padded where its samples are a vector's lanes: whole 128-bit units."""
+    return 1 if group == 1 else 4 if group <= 4 and bits == 32 else 8
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Vector({count})")
+    def __init__(self, count: int, bits: int = 32) -> None:
+        self.count, self.bits = count, bits
+        super().__init__(f"Vector({count}, {bits})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.count))
+        super().__init__(manager, vector, ir.VectorType(_NUMBERS[vector.bits], vector.count))
 
 
 def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
@@ -80,10 +84,16 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
 def _operand(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     if isinstance(kind, types.Array):
-        return context.make_array(kind)(context, builder, value).data
+        return builder.bitcast(
+            context.make_array(kind)(context, builder, value).data, context.get_data_type(kind.dtype).as_pointer()
+        )
     if isinstance(kind, types.BaseTuple):
         return cgutils.unpack_tuple(builder, value)
     return context.cast(builder, value, kind, types.float32) if isinstance(kind, types.Float) else value
+
+
+def _bits(number: Any) -> int:
+    return 32 if number == _FLOAT else 16
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -91,25 +101,34 @@ def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
 
 
 def _splat(builder: Any, number: Any, count: int) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(_FLOAT, 1), None), number, _INT(0))
+    one = builder.insert_element(ir.Constant(ir.VectorType(number.type, 1), None), number, _INT(0))
     return _shuffle(builder, one, one, [0] * count)
 
 
 def _spread(builder: Any, *operands: Any) -> list[Any]:
-    """The operands, with each number repeated to the length of the vectors among them."""
+    """The operands, with each float repeated to the length of the vectors among them."""
     count = next(x.type.count for x in operands if x.type != _FLOAT)
     return [_splat(builder, x, count) if x.type == _FLOAT else x for x in operands]
 
 
-def _address(builder: Any, data: Any, offset: Any, count: int, further: int = 0) -> Any:
-    place = builder.gep(builder.gep(data, [offset]), [_INT(further)])
-    return builder.bitcast(place, ir.VectorType(_FLOAT, count).as_pointer())
+def _address(builder: Any, data: Any, offset: Any, kind: Any, further: int = 0) -> Any:
+    return builder.bitcast(builder.gep(builder.gep(data, [offset]), [_INT(further)]), kind.as_pointer())
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
+    name += f".v{kind.count}{'f32' if kind.element == _FLOAT else 'i16'}"
     signature = ir.FunctionType(kind, [kind] * len(vectors))
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"{name}.v{kind.count}f32"), vectors)
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
+
+
+def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    if a.type.element == _FLOAT:
+        return _call(builder, "llvm.fmuladd", a, b, c)
+    wide = ir.VectorType(_INT, a.type.count)
+    product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
+    high = builder.trunc(builder.lshr(product, ir.Constant(wide, [16] * wide.count)), a.type)
+    return _call(builder, "llvm.uadd.sat", high, c)
 
 
 def _vector_among(*kinds: Any) -> Any:
@@ -119,16 +138,22 @@ def _vector_among(*kinds: Any) -> Any:
 _elementwise = _operation(_vector_among)
 
 
-@_operation(lambda group: Vector(panel_width(len(group))))
+@_operation(lambda group: Vector(panel_width(len(group), group.dtype.bitwidth)))
 def across_documents(builder: Any, group: Any) -> Any:
-    """Zeros, one for each document of a panel."""
-    return ir.Constant(ir.VectorType(_FLOAT, panel_width(len(group))), None)
+    """Float zeros, one for each document of a panel."""
+    return ir.Constant(ir.VectorType(_FLOAT, panel_width(len(group), _bits(group[0].type))), None)
 
 
-@_operation(lambda group: Vector(lane_count(len(group))))
+@_operation(lambda group: Vector(lane_count(len(group), group.dtype.bitwidth), group.dtype.bitwidth))
 def across_samples(builder: Any, group: Any) -> Any:
-    """Zeros, one for each sample of a padded group."""
-    return ir.Constant(ir.VectorType(_FLOAT, lane_count(len(group))), None)
+    """Zeros of the group's type, one for each sample once it is padded."""
+    return ir.Constant(ir.VectorType(group[0].type, lane_count(len(group), _bits(group[0].type))), None)
+
+
+@_operation(lambda data: Vector(LARGEST_GROUP, 64))
+def doubles(builder: Any, data: Any) -> Any:
+    """Zeros for one group of samples of a float64 array."""
+    return ir.Constant(ir.VectorType(_NUMBERS[64], LARGEST_GROUP), None)
 
 
 @_operation(lambda vector: types.intp)
@@ -138,23 +163,27 @@ def size(builder: Any, vector: Any) -> Any:
 
 @_elementwise
 def load(builder: Any, data: Any, offset: Any, like: Any) -> Any:
-    return builder.load(_address(builder, data, offset, like.type.count), align=4)
+    return builder.load(_address(builder, data, offset, like.type), align=2)
 
 
 @_operation(lambda *_: types.none)
 def store(builder: Any, data: Any, offset: Any, vector: Any) -> None:
-    builder.store(vector, _address(builder, data, offset, vector.type.count), align=4)
+    builder.store(vector, _address(builder, data, offset, vector.type), align=2)
 
 
-@_operation(lambda *_: types.float32)
-def lane(builder: Any, vector: Any, index: Any) -> Any:
-    return builder.extract_element(vector, index)
+@_operation(lambda *_: types.none)
+def prefetch(builder: Any, data: Any, offset: Any) -> None:
+    """Start to bring an element into the cache."""
+    pointer = _address(builder, data, offset, ir.IntType(8))
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # to read, to keep close, as data
 
 
 @_elementwise
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, fused where the CPU can."""
-    return _call(builder, "llvm.fmuladd", *_spread(builder, a, b, c))
+    """a * b + c. Floats are fused where the CPU can; fixed point keeps the product's high half, and saturates."""
+    return _multiply_add(builder, *_spread(builder, a, b, c))
 
 
 @_elementwise
@@ -177,9 +206,9 @@ def minimum(builder: Any, a: Any, b: Any) -> Any:
 @_elementwise
 def polynomial(builder: Any, coefficients: Any, x: Any) -> Any:
     """A tuple of float32 coefficients, the constant first, evaluated at each lane."""
-    value = _splat(builder, coefficients[-1], x.type.count)
+    value = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
-        value = _call(builder, "llvm.fmuladd", *_spread(builder, value, x, coefficient))
+        value = _multiply_add(builder, *_spread(builder, value, x, coefficient))
     return value
 
 
@@ -196,13 +225,18 @@ def first_lane(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
-@_operation(lambda data, offset, group: types.UniTuple(Vector(panel_width(len(group))), len(group)))
+def _rows_type(data: Any, offset: Any, group: Any) -> Any:
+    return types.UniTuple(Vector(panel_width(len(group), group.dtype.bitwidth), group.dtype.bitwidth), len(group))
+
+
+@_operation(_rows_type)
 def take_transposed(builder: Any, data: Any, offset: Any, group: Any) -> list[Any]:
     """Read [document, padded sample] as one vector of documents for each sample, and leave zeros behind."""
-    width, lanes = panel_width(len(group)), lane_count(len(group))
+    number, bits = group[0].type, _bits(group[0].type)
+    width, lanes, unit = panel_width(len(group), bits), lane_count(len(group), bits), 128 // bits
 
     def read(count: int, further: int) -> Any:
-        return builder.load(_address(builder, data, offset, count, further), align=4)
+        return builder.load(_address(builder, data, offset, ir.VectorType(number, count), further), align=2)
 
     def join(pieces: list[Any]) -> Any:
         while len(pieces) > 1:
@@ -210,37 +244,39 @@ def take_transposed(builder: Any, data: Any, offset: Any, group: Any) -> list[An
             pieces = [_shuffle(builder, a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
         return pieces[0]
 
-    def mix(a: Any, b: Any, picks: tuple[int, ...]) -> Any:
-        """The same shuffle in every 128-bit quad, which is one instruction. Picks 4 to 7 are from b."""
-        return _shuffle(builder, a, b, [q + p % 4 + p // 4 * width for q in range(0, width, 4) for p in picks])
+    def interleave(a: Any, b: Any, half: int) -> Any:
+        """Within each 128-bit unit, which is one instruction."""
+        starts = range(half * unit // 2, width, unit)
+        return _shuffle(builder, a, b, [x + i // 2 + i % 2 * width for x in starts for i in range(unit)])
 
     rows = [read(width, 0)] if lanes == 1 else []
-    for sample in range(0, lanes - 3, 4):
-        a, b, c, d = (join([read(4, (q + i) * lanes + sample) for q in range(0, width, 4)]) for i in range(4))
-        for half in (0, 4, 1, 5), (2, 6, 3, 7):
-            ab, cd = mix(a, b, half), mix(c, d, half)
-            rows += [mix(ab, cd, (0, 1, 4, 5)), mix(ab, cd, (2, 3, 6, 7))]
-    zeros = ir.Constant(ir.VectorType(_FLOAT, width * lanes), None)
-    builder.store(zeros, _address(builder, data, offset, width * lanes), align=4)
+    for sample in range(0, lanes - unit + 1, unit):
+        square = [join([read(unit, (x + i) * lanes + sample) for x in range(0, width, unit)]) for i in range(unit)]
+        for _ in range(unit.bit_length() - 1):  # so many perfect shuffles transpose a square
+            square = [interleave(square[i // 2], square[(i + unit) // 2], i % 2) for i in range(unit)]
+        rows += square
+    whole = ir.VectorType(number, width * lanes)
+    builder.store(ir.Constant(whole, None), _address(builder, data, offset, whole), align=2)
     return rows[: len(group)]
 
 
 @_operation(lambda sums, *_: sums)
 def add_scaled_rows(builder: Any, sums: Any, rows: Any, offset: Any, factors: Any, first: Any) -> list[Any]:
     """For each vector i of `sums`: sums[i] + factors[first + i] * (the i-th vector of `rows` from `offset`)."""
-    width = sums[0].type.count
-    added = []
+    kind, added = sums[0].type, []
     for i, total in enumerate(sums):
-        factor = builder.load(builder.gep(builder.gep(factors, [first]), [_INT(i)]))
-        row = builder.load(_address(builder, rows, offset, width, i * width), align=4)
-        added.append(_call(builder, "llvm.fmuladd", row, _splat(builder, factor, width), total))
+        factor = builder.load(_address(builder, factors, first, kind.element, i))
+        row = builder.load(_address(builder, rows, offset, kind, i * kind.count), align=2)
+        added.append(_multiply_add(builder, row, _splat(builder, factor, kind.count), total))
     return added
 
 
 @_operation(lambda *_: types.none)
-def store_rows(builder: Any, data: Any, offset: Any, rows: Any) -> None:
+def store_as_floats(builder: Any, data: Any, offset: Any, rows: Any) -> None:
+    kind = ir.VectorType(_FLOAT, rows[0].type.count)
     for i, row in enumerate(rows):
-        builder.store(row, _address(builder, data, offset, row.type.count, i * row.type.count), align=4)
+        floats = row if row.type == kind else builder.uitofp(row, kind)
+        builder.store(floats, _address(builder, data, offset, kind, i * kind.count), align=4)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:

@@ -93,7 +93,6 @@ def search_blocks(
     partners: list[Found | Span],
 ) -> Record:
     from lowbow.geometry.metrics import embed
-    from lowbow.geometry.panel import make_stream
     from lowbow.geometry.search import Block, search
 
     rows = layout.table("rows")
@@ -105,11 +104,10 @@ def search_blocks(
         return Block(embed(read_curves(census, slots), metric), places, limits)
 
     streamed = load(resident)
-    stream = make_stream(streamed.points)
     mine = np.full((len(streamed.places), k), NOBODY)
     lists = {}
     for partner in partners:
-        theirs, new = search(streamed if partner == resident else load(partner), streamed, stream, k)
+        theirs, new = search(streamed if partner == resident else load(partner), streamed, k)
         mine = best([mine, new], k)
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
         if isinstance(partner, Found):

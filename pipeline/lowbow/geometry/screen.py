@@ -1,0 +1,86 @@
+"""A lower bound on the distance of two curves from one dot product, in place of one for each sample.
+
+Let each sample's vector have length one, so that its distance is g(s) = g(0) - G(s), with s the dot product and G
+convex. A curve's *summary* is the root mean square of its samples, word by word, and its *peak* is the largest ratio
+of a sample to the summary. With B the dot product of two summaries:
+
+    the mean of s is at most B                          by Cauchy-Schwarz, word by word
+    each s is at most m = min(1, B * both peaks)
+    so the mean of G(s) is at most B * G(m) / m         as G lies below its chord from 0 to m
+
+With idf weights B is small for nearly all pairs, and the bound leaves a few candidates for each true neighbour.
+Without them it can leave most pairs, so a search tries it on a sample first.
+"""
+
+from math import pi, sqrt
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.geometry import vectors as v
+from lowbow.geometry.bounds import ROUNDING, Errors, dot_errors, padded, pair_errors
+from lowbow.geometry.jit import compiled, inlined
+from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
+from lowbow.geometry.panel import Number
+
+# g(0), and the start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
+# rest of it is at most what is missing, times the next power.
+_SERIES = {
+    FISHER: (pi / 2, [1, 0, 1 / 6, 0, 3 / 40, 0]),
+    HELLINGER: (1.0, [1 / 2, 1 / 8, 1 / 16, 5 / 128, 7 / 256, 21 / 1024]),
+    COSINE: (1.0, [1, 0, 0, 0, 0, 0]),
+}
+
+
+class Summary(NamedTuple):
+    points: Points  # of one sample
+    peaks: NDArray[np.float32]  # [padded document]
+
+
+class Screen(NamedTuple):
+    largest: np.float32
+    coefficients: tuple[np.float32, ...]
+    held: Errors
+    streamed: Errors
+    held_peaks: NDArray[np.float32]
+    streamed_peaks: NDArray[np.float32]
+
+
+def summarize(points: Points) -> Summary:
+    documents = len(points.half_norms)
+    values, peaks = np.empty((len(points.indices), 1)), np.empty(documents)
+    _summarize(points, values, peaks)
+    summary = points._replace(values=values, half_norms=np.full((documents, 1), 0.5), weights=np.ones(1))
+    return Summary(summary, padded(peaks * (1 + 4 * ROUNDING)))
+
+
+@compiled
+def _summarize(points: Points, values: NDArray[np.float64], peaks: NDArray[np.float64]) -> None:
+    for row in range(len(peaks)):
+        peak = 1.0
+        for entry in range(points.indptr[row], points.indptr[row + 1]):
+            mean, largest = 1e-300, 0.0
+            for sample in range(len(points.weights)):
+                square = points.values[np.uint64(entry), np.uint64(sample)] ** 2
+                mean += points.weights[sample] * square
+                largest = max(largest, square)
+            values[entry, 0] = sqrt(mean)
+            peak = max(peak, largest / mean)
+        peaks[row] = sqrt(peak)
+
+
+def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
+    largest, series = _SERIES[held.points.metric]
+    coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
+    errors = (dot_errors(x.points, number, 1) for x in (held, streamed))
+    return Screen(np.float32(largest * (1 - 32 * ROUNDING)), coefficients, *errors, held.peaks, streamed.peaks)
+
+
+@inlined
+def screened(screen: Screen, dots: NDArray[np.float32], first: int, row: int, like: Any) -> Any:
+    """The bound from the streamed `row` to the panel of held documents from `first` on."""
+    factors, slips = pair_errors(screen.held, screen.streamed, first, row, like)
+    mean = v.multiply_add(v.load(dots, 0, like), factors, slips)
+    most = v.minimum(mean * v.load(screen.held_peaks, first, like) * screen.streamed_peaks[row], 1.0)
+    return screen.largest - mean * v.polynomial(screen.coefficients, most)
