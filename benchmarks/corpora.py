@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-FOLDER = Path(os.environ.get("LOWBOW_CORPORA", Path(__file__).parents[2] / "shared" / "corpora"))
+FOLDER = Path(os.environ.get("LOWBOW_CORPORA", Path(__file__).resolve().parents[2] / "shared" / "corpora")).absolute()
 FILES = {"Reuters": "reuters21578.parquet", "WebKB": "webkb.parquet", "20 Newsgroups": "20news.parquet"}
 
 

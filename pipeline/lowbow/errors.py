@@ -32,5 +32,5 @@ def listing(names: Iterable[object], most: int = 40) -> str:
 def choices(wrong: object, right: Iterable[str]) -> str:
     """The sentence that follows a wrong name: the nearest right one, or else all of them."""
     names = list(right)
-    close = get_close_matches(str(wrong), names, n=1, cutoff=0.7)
+    close = get_close_matches(str(wrong).lower(), names, n=1, cutoff=0.7)
     return f'Did you mean "{close[0]}"?' if close else f"Use one of: {listing(names)}."

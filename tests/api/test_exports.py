@@ -126,3 +126,27 @@ def test_a_data_frame_is_a_corpus(news):
     assert tables(lowbow.run(pd.DataFrame(messages(120)))) == tables(lowbow.run(news))
     with pytest.raises(InputError, match="Cannot read a list as a corpus"):
         lowbow.run(["a text"])
+
+
+@pytest.mark.parametrize("corpus", ["data", "data/*.parquet", "data/**/*.parquet"])
+def test_an_export_cannot_land_in_the_corpus(corpus):
+    write("data/a.parquet", messages(30))
+    store = lowbow.run(corpus)
+    with pytest.raises(InputError, match="a file of the corpus"):
+        store.export("neighbors", "data/b.parquet")
+    assert store.export("neighbors", "data/_b.parquet") == store.export("neighbors", "b.parquet") == 300
+
+
+def test_an_export_goes_through_a_link(news):
+    store = lowbow.run(news)
+    for name in "a.csv", "a.zarr", "a.zarr":
+        if not Path(f"link-{name}").is_symlink():
+            Path(f"link-{name}").symlink_to(name)
+        store.export("distances", f"link-{name}")
+        assert Path(f"link-{name}").is_symlink()
+        assert Path(name).exists()
+
+
+def test_json_lines_stay_valid_with_numbers_that_json_lacks():
+    lowbow.run({"text": ["a", "a"], "label": [[np.inf], [np.inf]]}).export("predictions", "out.jsonl")
+    assert read_json_lines("out.jsonl")[0]["predicted"] == ["inf"]

@@ -101,6 +101,7 @@ BAD = [
     ("run news.parquet --set corpus.split=false --set neighbors.queries=test", "needs a split column"),
     ("run news.parquet --set curves.sigma=-1", "curves.sigma cannot be -1"),
     ("run news.parquet --until curve", 'Did you mean "curves"?'),
+    ("run news.parquet --until tokens --refit", "Drop one of them"),
     ("run news.parquet --workers 0", "cluster.workers cannot be 0"),
 ]
 

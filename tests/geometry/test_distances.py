@@ -73,6 +73,8 @@ def test_long_near_copies_are_accurate_and_copies_are_at_zero():
 def test_curves_of_different_vectorizers_are_refused():
     with pytest.raises(InputError, match="same fitted LowbowVectorizer"):
         pairwise_distances(vectorize(["a b"]), vectorize(["a b"], sigma=0.1))
+    with pytest.raises(InputError, match="same fitted LowbowVectorizer"):
+        pairwise_distances(vectorize(["a b"]), vectorize(["x y"]))
     with pytest.raises(InputError, match='Did you mean "fisher"'):
         pairwise_distances(vectorize(["a b"]), metric="fischer")
     with pytest.raises(InputError, match="Expected curves, not ndarray"):

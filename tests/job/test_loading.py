@@ -90,3 +90,8 @@ def test_a_bad_job_file_is_named(content, message):
 @pytest.mark.parametrize("source", ["data/news.parquet", "data/news/", "data/news/*/part-*.parquet"])
 def test_the_store_is_named_after_the_corpus(source):
     assert load(source=source).store == Path("news.lowbow")
+
+
+def test_settings_can_mend_a_job_file():
+    Path("a.toml").write_text('corpus.path = "a.parquet"\ncurves = {positions = "endpoints", samples = 1}')
+    assert load("curves.samples=3", source="a.toml").curves.samples == 3

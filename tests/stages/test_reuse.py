@@ -118,3 +118,31 @@ def test_without_ids_a_change_that_renumbers_rows_is_refused():
     with pytest.raises(InputError, match="would renumber old rows: 0 would become 1"):
         run("data")
     assert run("data", refit=True)["documents"] == 4
+
+
+def test_a_file_that_repeats_old_texts_cannot_renumber_them_either():
+    write("data/b.parquet", {"text": ["a b", "a b c"]})
+    run("data")
+    write("data/a.parquet", {"text": ["c", "a b", "a b c"]})
+    with pytest.raises(InputError, match="0 would become 3"):
+        run("data")
+    next(x for x in Path("s.lowbow/receipts/corpus").iterdir() if '"rows": 2, "replaced"' in x.read_text()).unlink()
+    with pytest.raises(InputError, match="Run with --refit"):
+        run("data")
+
+
+def test_labels_edited_in_files_of_several_appends_rebuild_no_curves():
+    for number in range(2):
+        write(f"data/{number}.parquet", messages(30, number, 30 * number))
+        run("data")
+    for number in range(2):
+        write(f"data/{number}.parquet", {**messages(30, number, 30 * number), "label": ["x"] * 30})
+    assert worked(run("data")) == {"corpus", "evaluate"}
+
+
+def test_on_an_unchanged_corpus_a_result_does_not_depend_on_the_runs_before():
+    write("a.parquet", {**messages(60), "sparse": [1, None, None, 2] * 15})
+    run("a.parquet")
+    assert (
+        run("a.parquet", corpus__label="sparse")["words"] == run("a.parquet", "fresh", corpus__label="sparse")["words"]
+    )

@@ -4,6 +4,7 @@ import os
 import uuid
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -211,3 +212,29 @@ def test_a_file_replaced_during_the_run_is_not_stored_under_its_old_digest(news,
         with pytest.raises(lowbow.LowbowError, match=r"news\.parquet changed while"):
             run(news)
     assert not list(Path("s.lowbow").glob("receipts/*/*"))
+
+
+@pytest.mark.parametrize("index", [pd.RangeIndex(101, 141, name="id"), pd.RangeIndex(80, 0, -2, name="ID")])
+def test_a_pandas_index_is_a_column_though_only_the_footer_has_it(index, cut_small):
+    cut_small(READ_BYTES=2000)
+    frame = pd.DataFrame({"text": ["a b"] * 40}, index)
+    frame.to_parquet("a.parquet", row_group_size=7)
+    for corpus in "a.parquet", frame:
+        assert lowbow.run(corpus, settings={"neighbors.k": 1}).neighbors()["id"].to_pylist() == list(index)
+
+
+def test_a_frame_may_have_other_columns_of_any_kind():
+    frame = pd.DataFrame(pair(bucket=pd.cut([1, 2], 2), mixed=[1, "a"], empty=[{}, {}]))
+    assert len(lowbow.run(frame).neighbors()) == 2
+    with pytest.raises(InputError, match="Cannot store a column of the table"):
+        lowbow.run(frame, settings={"corpus.label": "empty"})
+    with pytest.raises(InputError, match=r'^the table has no column "text"\. It has: body'):
+        lowbow.run({"body": ["a"]})
+    assert not Path("corpus.lowbow/table.parquet").exists()
+
+
+def test_odd_file_names():
+    write("~data/a.parquet", {"text": ["a", "a", None]})
+    Path("~data/a.parquet").rename(os.fsdecode(b"~data/caf\xe9.parquet"))
+    lowbow.run("~data")
+    assert lowbow.open_store("~data.lowbow").skipped()["file"].to_pylist() == ["caf\ufffd.parquet"]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from lowbow.api.store import Store
 from lowbow.api.summary import run_summary, warn_of_problems
@@ -21,7 +19,7 @@ from lowbow.errors import InputError, choices
 from lowbow.job.loading import load_job
 from lowbow.job.schema import Job
 from lowbow.stages.plan import Run, run_stages
-from lowbow.storage import columns, folder, manifests, sources
+from lowbow.storage import columns, folder, manifests, memory, sources
 from lowbow.storage.manifests import STAGES, Manifest
 from lowbow.storage.records import Record, plain
 
@@ -52,7 +50,8 @@ def run(
         execute(job, until=until, refit=refit, client=client)
     else:
         job = load_job(None, settings)
-        execute(job, rows=_as_table(corpus), until=until, refit=refit, client=client)
+        named = [getattr(job.corpus, role) or role for role in columns.ROLES[1:]]
+        execute(job, rows=memory.as_table(corpus, job.corpus.text, named), until=until, refit=refit, client=client)
     return Store(store_of(job))
 
 
@@ -76,6 +75,8 @@ def execute(
     until = STAGES[-1] if until is None else until
     if until not in STAGES[1:]:
         raise InputError(f'There is no stage "{until}". {choices(until, STAGES[1:])}')
+    if refit and until == "tokens":
+        raise InputError("--refit fits the vocabulary, and --until tokens stops before it. Drop one of them.")
     folder.check_usable(store_of(job))
     if rows is None:
         found = _inspect(job, root)  # before the store is made: bad input leaves nothing behind
@@ -83,23 +84,11 @@ def execute(
             sources.remember(found[0], root)
             manifest, runner = _work(job, *found, until, refit, _workers(job, found[0], client, processes), listeners)
     else:
-        # The table goes where every worker can read it.
-        with folder.locked(store_of(job)), tempfile.TemporaryDirectory(prefix="table-", dir=root) as scratch:
-            path = Path(scratch) / "table.parquet"
-            pq.write_table(rows, path, row_group_size=2000)
+        with folder.locked(store_of(job)), memory.as_file(rows, root) as path:
             found = _inspect(job, root, path)
             manifest, runner = _work(job, *found, until, refit, _workers(job, found[0], client, processes), listeners)
     warn_of_problems(root, manifest)
     return run_summary(store_of(job), manifest, runner.stages.values(), time.perf_counter() - started)
-
-
-def _as_table(rows: Any) -> pa.Table:
-    try:
-        return pa.table(rows)
-    except (pa.ArrowException, TypeError, ValueError) as error:
-        raise InputError(
-            f"Cannot read a {type(rows).__name__} as a corpus ({error}). Give a path, an Arrow table or a data frame."
-        ) from error
 
 
 def _inspect(job: Job, root: Path, path: Path | None = None) -> tuple[list[sources.Source], columns.Columns]:

@@ -63,8 +63,11 @@ def warn_of_problems(root: Path, manifest: Manifest) -> None:
     catalog, names = facts_of(root, manifest, "catalog"), manifest.corpus["columns"]
     unknown = facts_of(root, manifest, "census").get("unknown_share", 0)
     if unknown > MANY_UNKNOWN:
-        fix = "It was fitted on an earlier corpus: run with --refit." if manifest.fit["pinned"] else ""
-        log.warning("%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix or "Check its limits.")
+        if manifest.fit["pinned"]:
+            fix = "It was fitted on an earlier corpus: run with --refit."
+        else:
+            fix = "Check its limits" + (", and that the training rows are like the rest." if "split" in names else ".")
+        log.warning("%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix)
     if "label" in names and not catalog["labels"]:
         log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
     unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]

@@ -1,5 +1,6 @@
 """The tables of a result, each as a stream of batches with the corpus's own ids."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,7 +94,7 @@ def _vocabulary(result: Result) -> Iterator[pa.Table]:
 def _skipped(result: Result) -> Iterator[pa.Table]:
     skipped = result.part("census").table("skipped")
     rows = result.part("catalog").table("documents").take(skipped["place"])
-    names = pa.array([file["name"] for file in result.manifest.corpus["files"]], TEXT)
+    names = pa.array([os.fsencode(x["name"]).decode(errors="replace") for x in result.manifest.corpus["files"]], TEXT)
     yield pa.table(
         {"id": rows["id"], "file": names.take(rows["file"]), "row": rows["row"], "reason": skipped["reason"]}
     )

@@ -53,7 +53,7 @@ def status_report(status: Summary, store: str) -> list[str]:
         if run["error"]:
             lines.append(_line("error", run["error"]))
         if run["state"] != "running":
-            lines.append("Run the same command again to resume.")
+            lines.append(f"{'Mend that, then run' if run['error'] else 'Run'} the same command again to resume.")
     elif status["result"] is not None:
         lines += _next(status, store)
     return lines
@@ -88,11 +88,9 @@ def _result(summary: Summary) -> list[str]:
     if summary["until"] in ("neighbors", "distances", "evaluate"):
         who = "each document" if wanted["queries"] == "all" else f"each {wanted['queries']} document"
         among = " among the training rows" if wanted["against"] == "train" else ""
+        many = f"{'the' if wanted['k'] < summary['documents'] else 'up to'} {wanted['k']:,}"
         lines.append(
-            _line(
-                "neighbors",
-                f"the {wanted['k']:,} nearest to {who}{among}, by {settings['distance']['metric']} distance",
-            )
+            _line("neighbors", f"{many} nearest to {who}{among}, by {settings['distance']['metric']} distance")
         )
     if "evaluation" in summary:
         lines.append(_line("evaluation", _scores(summary["evaluation"])))
@@ -112,7 +110,8 @@ def _scores(scores: Summary) -> str:
         else f"{count(scores['scored'], 'row')}, leave-one-out"
     )
     micro = "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
-    return f"{scores['k']}-NN on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
+    voters = min(scores["k"], scores["train_size"] - (scores["protocol"] != "split"))
+    return f"{voters}-NN on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
 
 
 def _next(summary: Summary, store: str) -> list[str]:

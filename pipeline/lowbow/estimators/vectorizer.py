@@ -1,6 +1,7 @@
 """Texts to curves, as a scikit-learn transformer."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -101,12 +102,14 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         counts = vocabulary.add_counts(map(vocabulary.count, parts))
         words = vocabulary.choose(counts, sum(map(len, parts)), limits.min_df, limits.max_df, limits.max_size)
         self._tokenizer, self._vocabulary, self._curves = tokenizer, words, curves
+        self._fitted = words.digest(curves.power())
         return parts
 
     def _transform(self, parts: list[Tokens]) -> Curves:
         weights, samples = self._vocabulary.weights(self._curves.power()), self._curves.sampling()
         known = map(self._vocabulary.number, parts)
-        return concatenate([build_curves(x.offsets, x.ids, weights, samples, self._curves.smoothing) for x in known])
+        curves = concatenate([build_curves(x.offsets, x.ids, weights, samples, self._curves.smoothing) for x in known])
+        return replace(curves, fitted=self._fitted)
 
 
 def _tokenize(texts: Any, tokenizer: Tokenizer) -> list[Tokens]:

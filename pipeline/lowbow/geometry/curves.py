@@ -29,6 +29,8 @@ class Curves:
     n_words: int
     samples: tuple[Sample, ...]
     smoothing: float = 0.0
+    fitted: str = ""
+    """A digest of the words and their weights, where it is known."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

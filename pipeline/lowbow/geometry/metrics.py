@@ -51,9 +51,9 @@ def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
             raise InputError(
                 f"Expected curves, not {type(argument).__name__}. Make them with LowbowVectorizer().fit_transform."
             )
-    if (curves.n_words, curves.samples, curves.smoothing) != (other.n_words, other.samples, other.smoothing):
+    if any(getattr(curves, name) != getattr(other, name) for name in ("n_words", "fitted", "samples", "smoothing")):
         raise InputError(
-            "The two sets of curves differ in their words, samples or smoothing. "
+            "The two sets of curves differ in their words, weights, samples or smoothing. "
             "Transform both with the same fitted LowbowVectorizer."
         )
 
@@ -78,7 +78,7 @@ def embed(curves: Curves, metric: Metric) -> Points:
         METRICS.index(metric),
         metric != "euclidean" and not curves.smoothing,
     )
-    _embed(np.require(values, np.float32, "CW"), float(curves.smoothing), points)
+    _embed(np.require(values, np.float32, ["C", "W"]), float(curves.smoothing), points)
     return points
 
 

@@ -26,7 +26,7 @@ from lowbow.geometry.panel import Number
 
 # g(0), and the start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
 # rest of it is at most what is missing, times the next power.
-_SERIES = {
+_SERIES: dict[int, tuple[float, list[float]]] = {
     FISHER: (pi / 2, [1, 0, 1 / 6, 0, 3 / 40, 0]),
     HELLINGER: (1.0, [1 / 2, 1 / 8, 1 / 16, 5 / 128, 7 / 256, 21 / 1024]),
     COSINE: (1.0, [1, 0, 0, 0, 0, 0]),
@@ -73,8 +73,8 @@ def _summarize(points: Points, values: NDArray[np.float64], peaks: NDArray[np.fl
 def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
     largest, series = _SERIES[held.points.metric]
     coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
-    errors = (dot_errors(x.points, number, 1) for x in (held, streamed))
-    return Screen(np.float32(largest * (1 - 32 * ROUNDING)), coefficients, *errors, held.peaks, streamed.peaks)
+    mine, theirs = (dot_errors(x.points, number, 1) for x in (held, streamed))
+    return Screen(np.float32(largest * (1 - 32 * ROUNDING)), coefficients, mine, theirs, held.peaks, streamed.peaks)
 
 
 @inlined

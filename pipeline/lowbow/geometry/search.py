@@ -5,10 +5,10 @@ and what is reported is measured in float64. So the result is the same by every 
 with bounds from all samples or from the one-sample screen.
 """
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +46,11 @@ SCREEN_PAIRS = 3_000_000
 """A smaller search would not win back the trial."""
 
 TRIAL_DOCUMENTS = 16
-ROOM = 16
+
+SCREEN_ROOM = 16
+"""Candidates that may wait, for each neighbour. The screen gives no upper bounds, so it needs longer lists."""
+
+Layout = TypeVar("Layout")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,35 +60,46 @@ class Block:
     points: Points
     places: NDArray[np.int64]  # in corpus order, which breaks ties
     limits: NDArray[np.float32]  # no neighbour further than this is wanted; -inf if none is
-    _streams: dict[bool, Stream] = field(default_factory=dict)
+    _layouts: dict[str, Any] = field(default_factory=dict)
 
     @property
     def number(self) -> Number:
         """Fixed point resolves 1.5e-5, which is too coarse for short vectors."""
         return np.uint16 if FIXED_POINT and self.points.unit else np.float32
 
-    @cached_property
+    @property
     def summary(self) -> Summary:
-        return summarize(self.points)
+        return self._kept("summary", lambda: summarize(self.points))
 
     def stream(self, screening: bool) -> Stream:
-        if screening not in self._streams:
-            self._streams[screening] = make_stream(self.summary.points if screening else self.points, self.number)
-        return self._streams[screening]
+        points = self.summary.points if screening else self.points
+        return self._kept("screen" if screening else "samples", lambda: make_stream(points, self.number))
+
+    def _kept(self, name: str, make: Callable[[], Layout]) -> Layout:
+        if name not in self._layouts:
+            self._layouts[name] = make()
+        return cast(Layout, self._layouts[name])
+
+
+class Share(NamedTuple):
+    """What one thread found."""
+
+    held: Keys
+    streamed: Keys
+    measured: int
 
 
 def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys, Keys]:
-    """For each document of either block, its nearest in the other: at most k, and all that are within its limit.
+    """For each document of either block, its nearest in the other: at most k, and only those within its limit.
 
     If the two are the same object, the block is joined with itself and each pair is computed once.
     """
     screening = _screen_pays(held, streamed, k)
-    streamed.stream(screening)
+    streamed.stream(screening)  # once, for all threads
     with ThreadPoolExecutor(threads) as pool:
-        each = map if threads == 1 else pool.map
-        shares = list(each(lambda share: _search(held, streamed, k, screening, share, threads), range(threads)))
-    mine, theirs = (best([share[side] for share in shares], shares[0][side].shape[1]) for side in (0, 1))
-    return mine, theirs
+        shares = list(pool.map(lambda share: _search(held, streamed, k, screening, share, threads), range(threads)))
+    mine, theirs = [share.held for share in shares], [share.streamed for share in shares]
+    return best(mine, mine[0].shape[1]), best(theirs, theirs[0].shape[1])
 
 
 def _screen_pays(held: Block, streamed: Block, k: int) -> bool:
@@ -94,18 +109,13 @@ def _screen_pays(held: Block, streamed: Block, k: int) -> bool:
         return False
     asking = [block.limits for block in (held, streamed) if (block.limits >= 0).any()]
     rows = np.unique(np.linspace(0, len(held.places) - 1, TRIAL_DOCUMENTS).astype(np.int64))
-    limits = asking[0][rows * len(asking[0]) // len(held.places)]
-    listening = Block(streamed.points, streamed.places, np.full_like(streamed.limits, -np.inf), streamed._streams)
-    listening.__dict__["summary"] = streamed.summary
-    measured = _search(Block(take(held.points, rows), rows, limits), listening, k, True)[2]
+    trial = Block(take(held.points, rows), rows, asking[0][rows * len(asking[0]) // len(held.places)])
+    measured = _search(trial, replace(streamed, limits=np.full_like(streamed.limits, -np.inf)), k, True).measured
     return measured * len(asking) < SCREEN_SHARE * len(rows) * len(streamed.places)
 
 
-def _search(
-    held: Block, streamed: Block, k: int, screening: bool, share: int = 0, shares: int = 1
-) -> tuple[Keys, Keys, int]:
-    """One thread's share of the panels. Returns both blocks' lists, and how many distances were measured."""
-    room = (ROOM if screening else 2) * k + 8
+def _search(held: Block, streamed: Block, k: int, screening: bool, share: int = 0, shares: int = 1) -> Share:
+    room = (SCREEN_ROOM if screening else 2) * k + 8
     mine = theirs = make_shortlists(held.points, held.limits, streamed.points, streamed.places, k, room)
     if held is not streamed:
         theirs = make_shortlists(streamed.points, streamed.limits, held.points, held.places, k, room)
@@ -119,7 +129,7 @@ def _search(
     _scan(points, firsts, stream, last_postings(stream), panel, bounds, screen, mine, theirs, ruler, held is streamed)
     finish(mine, ruler)
     finish(theirs, ruler)
-    return mine.nearest, theirs.nearest, int(ruler.uses[0])
+    return Share(mine.nearest, theirs.nearest, int(ruler.uses[0]))
 
 
 @compiled

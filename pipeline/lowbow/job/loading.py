@@ -8,7 +8,7 @@ from typing import Any
 from lowbow.errors import InputError
 from lowbow.job.schema import Job
 from lowbow.job.validation import validate
-from lowbow.storage.listing import split_pattern
+from lowbow.storage.listing import expanded, split_pattern
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -30,13 +30,15 @@ def load_job(source: str | None, settings: Mapping[str, Any]) -> Job:
 
     A key of `settings` is dotted, as in "curves.sigma", or names a section that holds a mapping.
     """
-    values: dict[str, Any] = {}
-    if source is not None and source.lower().endswith(".toml"):
-        values = _read_job_file(Path(source).expanduser())
-    elif source is not None:
-        values = {"corpus": {"path": source}}
+    file = expanded(source) if source is not None and source.lower().endswith(".toml") else None
+    values = _read_job_file(file) if file else {"corpus": {"path": source}}
     _update(values, settings)
-    job = validate(Job, values)
+    try:
+        job = validate(Job, values)
+    except InputError as error:
+        raise (
+            InputError(f"{file}{' with --set' if set(settings) - {'store'} else ''}: {error}") if file else error
+        ) from None
     if source is not None and job.corpus.path is None:
         raise InputError(f'{source} names no corpus. Add a [corpus] section with path = "your-file.parquet".')
     return job if job.store else job.model_copy(update={"store": _default_store(job.corpus.path)})
@@ -51,12 +53,10 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    try:
-        job = validate(Job, values)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    paths = {"store": job.store, "corpus.path": job.corpus.path}
-    _update(values, {key: path.parent / value for key, value in paths.items() if value})
+    for section, key in (values, "store"), (values.get("corpus"), "path"):
+        value = section.get(key) if isinstance(section, dict) else None
+        if value and isinstance(section, dict) and isinstance(value, str) and "://" not in value:
+            section[key] = str(path.parent / expanded(value))
     return values
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from lowbow.errors import InputError
 from lowbow.geometry.kernels import Kernel, Positions, Sample, even_samples
 from lowbow.geometry.kinds import Metric
+from lowbow.storage.listing import expanded
 from lowbow.text.languages import check_stemmer, stop_words_of
 from lowbow.text.tokenizer import Kind, Tokenizer
 
@@ -19,7 +20,7 @@ def _column(value: Any) -> Any:
 def _path(value: Any) -> Any:
     if isinstance(value, str) and "://" in value:
         raise InputError(f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files.")
-    return Path(value).expanduser() if isinstance(value, str) and value and "\0" not in value else value
+    return expanded(value) if isinstance(value, str) and value and "\0" not in value else value
 
 
 OffIfFalse = BeforeValidator(lambda value: None if value is False else value)

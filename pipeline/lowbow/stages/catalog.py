@@ -153,24 +153,3 @@ def _roles(labels: pa.Array, splits: pa.ChunkedArray | None, names: _Names) -> d
         "scored": scored,
         "asked": scored | ~labelled,
     }
-
-
-def check_numbering(before: Part, after: Part, corpus: str) -> None:
-    """Where a row's id is its number, refuse a change that gives an old row a new one."""
-    old, new = (part.table("documents", ["text_hash"])["text_hash"].to_numpy() for part in (before, after))
-
-    def singles(hashes: NDArray[np.uint64]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
-        values, places, counts = np.unique(hashes, return_index=True, return_counts=True)
-        usable = (counts == 1) & (values != 0) & (values != xxhash.xxh3_64_intdigest(b""))
-        return values[usable], places[usable]
-
-    (old_texts, old_places), (new_texts, new_places) = singles(old), singles(new)
-    _, in_old, in_new = np.intersect1d(old_texts, new_texts, assume_unique=True, return_indices=True)
-    moves = np.stack([old_places[in_old], new_places[in_new]], axis=1)
-    moves = moves[moves[:, 0] != moves[:, 1]]
-    if len(moves):
-        was, now = moves[moves[:, 0].argmin()]
-        raise InputError(
-            f"{corpus} has no id column, so ids are row numbers, and this change would renumber old rows: "
-            f"{was} would become {now}. Add rows only at the end, add an id column, or run with --refit to renumber."
-        )

@@ -7,8 +7,9 @@ huge row group be shared among workers.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -59,24 +60,24 @@ class _Reading:
     text_bytes: int
 
 
-def assign(sources: list[Source], earlier: list[list[Any]]) -> list[list[Unit]]:
-    """Group the files into reads. An `earlier` read whose files are all still there stays as it was."""
-    free: dict[tuple[Any, ...], list[Unit]] = defaultdict(list)
-    for index, source in enumerate(sources):
-        for unit in _units(index, source):
-            free[source.digest, unit.start, unit.stop].append(unit)
-
-    reads, loose = [], []
-    for read in earlier:
-        found = [free[tuple(name)].pop(0) for name in read if free[tuple(name)]]
-        if len(found) == len(read):
-            reads.append(found)
-        else:
-            loose += found
+def assign(sources: list[Source], earlier: list[list[Record]]) -> list[list[Unit]]:
+    """Group the files into reads. Those of an `earlier` read stay together, if they kept their content or name."""
+    loose = {unit for index, source in enumerate(sources) for unit in _units(index, source)}
+    found: dict[tuple[int, int], Unit] = {}  # by read and member
+    for clue in "digest", "name":
+        free: dict[tuple[str, int, int], list[Unit]] = defaultdict(list)
+        for unit in sorted(loose, reverse=True):
+            free[getattr(sources[unit.file], clue), unit.start, unit.stop].append(unit)
+        for number, read in enumerate(earlier):
+            for member, was in enumerate(read):
+                if (number, member) not in found and (units := free[was[clue], *was["groups"]]):
+                    found[number, member] = units.pop()
+                    loose.remove(found[number, member])
+    reads = [[found[x] for x in members] for _, members in groupby(sorted(found), lambda x: x[0])]
 
     packed: list[list[Unit]] = []
     size = 0
-    for unit in sorted(loose + [unit for units in free.values() for unit in units]):
+    for unit in sorted(loose):
         if not packed or size + unit.size > sizes.READ_BYTES or len(packed[-1]) == sizes.READ_FILES:
             packed.append([])
             size = 0
@@ -85,9 +86,12 @@ def assign(sources: list[Source], earlier: list[list[Any]]) -> list[list[Unit]]:
     return sorted(reads + packed)
 
 
-def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Any]]:
-    """The reads as a manifest keeps them: by content, so that they survive a move."""
-    return [[[sources[unit.file].digest, unit.start, unit.stop] for unit in read] for read in reads]
+def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Record]]:
+    """The reads as a manifest keeps them."""
+    return [
+        [{"digest": sources[x.file].digest, "name": sources[x.file].name, "groups": [x.start, x.stop]} for x in read]
+        for read in reads
+    ]
 
 
 def _units(index: int, source: Source) -> Iterator[Unit]:

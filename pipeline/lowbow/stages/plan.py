@@ -10,11 +10,12 @@ from lowbow.job.schema import Job
 from lowbow.stages import catalog, corpus, curves, distances, evaluate, neighbors, tokens, vocabulary
 from lowbow.stages.catalog import Labels, select
 from lowbow.stages.neighbors import Search
-from lowbow.storage import folder
+from lowbow.stages.numbering import check_numbering
+from lowbow.storage import folder, memory
 from lowbow.storage.columns import Columns
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
-from lowbow.storage.records import plain
+from lowbow.storage.records import digest, plain
 from lowbow.storage.sources import Source
 
 
@@ -35,7 +36,6 @@ def run_stages(run: Run) -> None:
     root, job, runner, manifest = run.root, run.job, run.runner, run.manifest
 
     copies, rows = _read_corpus(run)
-    manifest.add("catalog", rows)
     if job.distance.matrix and manifest.reaches("distances"):
         distances.check_space(root, rows.facts()["rows"], distances.stored_bytes(root))
 
@@ -54,8 +54,8 @@ def run_stages(run: Run) -> None:
     manifest.add("census", census)
     if not census.facts()["documents"]:
         raise InputError(
-            f"No document of {job.corpus.path} has a word of the store's vocabulary, which was fitted on other text. "
-            "Run with --refit, or use another store."
+            f"No document of {job.corpus.path or memory.NAME} has a word of the store's vocabulary, "
+            "which was fitted on other text. Run with --refit, or use another store."
         )
     if not manifest.reaches("neighbors"):
         return
@@ -85,10 +85,9 @@ def _read_corpus(run: Run) -> tuple[list[Part], Part]:
     replace = settings.on_invalid_utf8 == "replace"
     copies = run.runner.run(corpus.plan(run.root, sources, reads, run.columns, replace))
     rows = run.runner.one(catalog.plan(run.root, copies, reads, sources, settings.on_duplicate_id == "last"))
-    if before and "id" not in before.corpus["columns"] | run.columns.names:
-        [old] = before.parts(run.root, "catalog")
-        if old != rows:
-            catalog.check_numbering(old, rows, str(settings.path))
+    run.manifest.add("catalog", rows)
+    if before:
+        check_numbering(run.root, before, run.manifest, str(settings.path or memory.NAME))
     run.manifest.corpus["reads"] = corpus.assignment(sources, reads)
     return copies, rows
 
@@ -104,16 +103,17 @@ def _fit_vocabulary(run: Run, tokenized: list[Part], rows: Part) -> Part:
         }
     )
     waves = vocabulary.plan(run.root, tokenized, fit, job.vocabulary)
+    files = digest([source.digest for source in run.sources])
     pinned = next((manifest for manifest in run.earlier if manifest.fit), None)
-    if pinned and pinned.fit["settings"] == settings:
+    if pinned and pinned.fit["settings"] == settings and pinned.fit["files"] != files:
         [words] = pinned.parts(run.root, "vocabulary")
         if words != waves[-1][0].part:
             if not words.exists():
                 raise InputError(f"The pinned vocabulary is gone: {words.receipt_path} is missing. Run with --refit.")
             run.runner.reuse("vocabulary", pinned.tasks["vocabulary"])
-            run.manifest.fit = {"settings": settings, "pinned": True}
+            run.manifest.fit = {**pinned.fit, "pinned": True}
             return words
-    run.manifest.fit = {"settings": settings, "pinned": False}
+    run.manifest.fit = {"settings": settings, "files": files, "pinned": False}
     return run.runner.run(*waves)[0]
 
 

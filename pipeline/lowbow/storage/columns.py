@@ -90,6 +90,8 @@ def _missing(source: Source, name: str, role: str, elsewhere: bool) -> InputErro
             f"{start} Other files have it: add it to this one"
             + ("." if role == "text" else f", or set corpus.{role} = false to do without.")
         )
+    if any(pa.types.is_struct(field.type) for field in source.schema):
+        return InputError(f"{start} Set corpus.{role}. A field inside another must first become a column of its own.")
     free = [field.name for field in source.schema if field.name.casefold() not in ROLES and _read_as(role, field.type)]
     return InputError(f'{start} Set corpus.{role} = "{free[0]}".' if len(free) == 1 else f"{start} Set corpus.{role}.")
 

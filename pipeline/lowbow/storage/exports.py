@@ -46,7 +46,7 @@ def write_matrix(path: Path, size: int, tile: int, tiles: Tiles) -> None:
             matrix[row : row + tile, column : column + tile] = values
             if row != column:
                 matrix[column : column + tile, row : row + tile] = values.T
-        shutil.rmtree(path, ignore_errors=True)
+        shutil.rmtree(path.resolve(), ignore_errors=True)
 
 
 _OURS = {"lowbow": "distances"}
@@ -61,6 +61,7 @@ def _is_our_matrix(path: Path) -> bool:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
+    path = path.resolve()  # a link stays a link
     draft = records.beside(path)
     try:
         yield draft
@@ -106,15 +107,18 @@ def _write_json_lines(path: Path, batches: Iterator[pa.Table]) -> None:
             # Through text, a float32 keeps its shortest spelling: 0.1, not 0.10000000149011612.
             columns = [c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns]
             for piece in pa.table(columns, batch.column_names).to_batches(1 << 16):
-                file.writelines(_json(_finite(row)) + "\n" for row in piece.to_pylist())
+                file.writelines(_json(row) + "\n" for row in piece.to_pylist())
 
 
-def _finite(row: dict[str, object]) -> dict[str, object]:
-    """JSON has no infinity, and sigma may be that."""
-    return {name: "inf" if value == np.inf else value for name, value in row.items()} if "sigma" in row else row
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
-_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+def _json(value: object) -> str:
+    try:
+        return _encode(value)
+    except ValueError:  # JSON has no infinity, and sigma may be that
+        return _encode(records.plain(json.loads(json.dumps(value, default=str))))
+
 
 WRITERS: dict[str, Callable[[Path, Iterator[pa.Table]], None]] = {
     ".parquet": _write_parquet,

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatch
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,6 +15,11 @@ from lowbow.storage import folder, parquet
 log = logging.getLogger(__name__)
 
 _PATTERN = re.compile(r"[*?\[]")
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would fail on a name such as ~draft.parquet."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def split_pattern(path: Path) -> tuple[Path, str]:
@@ -42,14 +48,35 @@ def list_files(corpus: Path) -> tuple[Path, list[str]]:
         (names if parquet.claims(root / name) else others).append(name)
     if not names:
         found = f" It has: {listing(others, 5)}." if others else ""
-        raise InputError(f"{corpus} has no Parquet file.{found} Check the path, or convert the files to Parquet.")
+        raise InputError(
+            f"{corpus} has no Parquet file.{found} Check the path, or convert the files to Parquet. "
+            "Names that start with _ or . are skipped."
+        )
     if others:
         log.warning("Left out of %s, as they are not Parquet: %s.", corpus, listing(others, 5))
     return root, names
 
 
+def would_list(corpus: Path, path: Path) -> bool:
+    """Whether a Parquet file at `path` would be part of the corpus."""
+    root, pattern = split_pattern(corpus)
+    for spelling in path.parent.resolve() / path.name, path.resolve():
+        if spelling.is_relative_to(root.resolve()):
+            name = spelling.relative_to(root.resolve())
+            patterns = {pattern or "*", pattern.replace("**/", "")}
+            if not _skipped(root, name) and any(
+                fnmatch(x.as_posix(), y) for x in (name, *name.parents) for y in patterns
+            ):
+                return True
+    return False
+
+
+def _skipped(root: Path, name: Path) -> bool:
+    return any(map(_hidden, name.parts)) or any(_marked(root / above) for above in name.parents[:-1])
+
+
 def _expand(root: Path, match: Path) -> Iterator[str]:
-    if any(map(_hidden, match.parts)) or any(_marked(root / above) for above in match.parents[:-1]):
+    if _skipped(root, match):
         return
     if (root / match).is_dir():
         yield from _walk(root / match, "".join(f"{part}/" for part in match.parts), ())

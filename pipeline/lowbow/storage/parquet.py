@@ -48,19 +48,33 @@ def footer(path: Path) -> tuple[pa.Schema, list[tuple[int, int]]]:
     with reading(path), path.open("rb") as handle:
         file = pq.ParquetFile(handle)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        return file.schema_arrow.remove_metadata(), [(group.num_rows, group.total_byte_size) for group in groups]
+        schema = pa.schema([*file.schema_arrow, *((name, pa.int64()) for name in _counters(file))])
+        return schema, [(group.num_rows, group.total_byte_size) for group in groups]
+
+
+def _counters(file: pq.ParquetFile) -> dict[str, range]:
+    """pandas stores a named index of evenly spaced integers as three numbers in the footer, not as a column."""
+    schema = file.schema_arrow
+    indexes = [x for x in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(x, dict) and x["name"]]
+    ranges = {str(x["name"]): range(x["start"], x["stop"], x["step"]) for x in indexes}
+    return {name: x for name, x in ranges.items() if len(x) == file.metadata.num_rows and name not in schema.names}
 
 
 def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     with reading(path), path.open("rb") as handle:
         # With pre-buffering, pyarrow holds whole row groups in memory.
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
+        counters = {name: counter for name, counter in _counters(file).items() if name in columns}
+        stored = [name for name in columns if name not in counters]
+        row = sum(file.metadata.row_group(index).num_rows for index in range(groups.start)) if counters else 0
         for index in groups:
             group = file.metadata.row_group(index)
             size = min(BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
             rows = 0
-            for batch in file.iter_batches(size, [index], list(columns), use_threads=False) if group.num_rows else ():
-                rows += len(batch)
+            for batch in file.iter_batches(size, [index], stored, use_threads=False) if group.num_rows else ():
+                for name, counter in counters.items():
+                    batch = batch.append_column(name, pa.array(counter[row : row + len(batch)], pa.int64()))
+                row, rows = row + len(batch), rows + len(batch)
                 yield batch
             if rows != group.num_rows:
                 raise OSError(f"row group {index} has {rows:,} of its {group.num_rows:,} rows")

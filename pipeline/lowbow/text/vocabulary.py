@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
@@ -23,6 +24,11 @@ class Vocabulary:
     def weights(self, idf_power: float) -> NDArray[np.float64]:
         """(1 + ln((1 + n) / (1 + df))) ^ idf_power."""
         return np.asarray((1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power)
+
+    def digest(self, idf_power: float) -> str:
+        """Equal for the same words, in the same order and with the same weights."""
+        text = "\0".join(self.words.to_pylist()).encode()
+        return xxhash.xxh3_128_hexdigest(text + self.weights(idf_power).astype("<f4").tobytes())
 
     def number(self, tokens: Tokens) -> Tokens:
         """The known tokens, numbered by this vocabulary."""

@@ -1,0 +1,117 @@
+"""Whole commands, from a Parquet file to stored neighbours, beside the peers' whole scripts, on two cores.
+
+python benchmarks/commands.py [news | small | together | passages] [ROUNDS]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import chdir, suppress
+from functools import partial
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import corpora
+from timing import best_times, machine, show
+
+PEERS = ["scikit-learn", "sparse_dot_topn"]
+PEER_SCRIPT = Path(__file__).with_name("peer.py").absolute()
+
+Contenders = dict[str, Callable[[], int]]
+
+
+def launch(*arguments: object, **environment: str) -> int:
+    """Run a Python command into a fresh store. Returns the most bytes that one of its processes held."""
+    shutil.rmtree("store", ignore_errors=True)
+    peak = 0
+    with Path("log").open("wb") as log:
+        process = psutil.Popen(
+            [sys.executable, *map(str, arguments)], stdout=log, stderr=log, env=os.environ | environment
+        )
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):  # a process may end while we look
+                for member in process, *process.children(recursive=True):
+                    status = Path(f"/proc/{member.pid}/status").read_text()
+                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args, Path("log").read_text())
+    return peak
+
+
+def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[], int]:
+    return partial(launch, "-m", "lowbow", "run", corpus, "--store", "store", *options, **environment)
+
+
+def peers(corpus: object) -> Contenders:
+    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2) for name in PEERS}
+
+
+def write(texts: list[str]) -> str:
+    pq.write_table(pa.table({"id": range(len(texts)), "text": texts}), "corpus.parquet", row_group_size=1000)
+    return "corpus.parquet"
+
+
+def all_texts() -> list[str]:
+    return [text for name in corpora.FILES for text in corpora.texts(name)]
+
+
+def news() -> tuple[str, Contenders]:
+    corpus = corpora.path("20 Newsgroups")
+    ours = {"lowbow --workers 2": lowbow(corpus, "--workers", 2), "lowbow": lowbow(corpus)}
+    return "20 Newsgroups (lowbow also evaluates)", peers(corpus) | ours
+
+
+def small() -> tuple[str, Contenders]:
+    corpus = write(corpora.texts("20 Newsgroups")[::9][:2000])
+
+    def first_run() -> int:
+        return lowbow(corpus, NUMBA_CACHE_DIR=f"cache-{time.time_ns()}")()
+
+    return "2,000 messages", peers(corpus) | {"lowbow": lowbow(corpus), "lowbow, first run": first_run}
+
+
+def together() -> tuple[str, Contenders]:
+    texts = all_texts()
+    corpus = write(texts)
+    return f"The three corpora, {len(texts):,} documents", peers(corpus) | {"lowbow": lowbow(corpus)}
+
+
+def passages() -> tuple[str, Contenders]:
+    pieces = [" ".join(words[x : x + 60]) for words in map(str.split, all_texts()) for x in range(0, len(words), 60)]
+    corpus = write(pieces)
+    return f"{len(pieces):,} passages", {f"--workers {n}": lowbow(corpus, "--workers", n) for n in (1, 2)}
+
+
+def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
+    title, contenders = job()
+    peaks: dict[str, int] = defaultdict(int)
+
+    def run(name: str) -> None:
+        peaks[name] = max(peaks[name], contenders[name]())
+
+    times = best_times({name: partial(run, name) for name in contenders}, rounds)
+    show(title, times, [name for name in (*PEERS, "--workers 1") if name in times])
+    print("  largest process:", ", ".join(f"{name} {size / 1e6:,.0f} MB" for name, size in peaks.items()))
+
+
+def main(only: str | None = None, rounds: str = "3") -> None:
+    print(machine())
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        lowbow(write(corpora.texts("Reuters")))()  # compile
+        for job in news, small, together, passages:
+            if only in (None, job.__name__):
+                measure(job, int(rounds))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,80 @@
+"""The search and the tokenizer in memory, beside their peers, on one thread.
+
+python benchmarks/kernel.py [ROUNDS]
+"""
+
+import sys
+from math import inf
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.neighbors import NearestNeighbors
+from sparse_dot_topn import sp_matmul_topn
+from threadpoolctl import threadpool_limits
+
+import corpora
+from lowbow import Curves, LowbowVectorizer, nearest_neighbors
+from lowbow.geometry import search
+from lowbow.text.tokenizer import Tokenizer, tokenize
+from timing import best_times, machine, show
+
+K = 10
+PEERS = ["scikit-learn", "sparse_dot_topn"]
+
+
+def unscreened(curves: Curves, fixed: bool) -> None:
+    with patch.multiple(search, SCREEN_PAIRS=inf, FIXED_POINT=fixed):
+        nearest_neighbors(curves, k=K)
+
+
+def self_join(name: str, rounds: int) -> None:
+    texts = corpora.texts(name)
+    vectorizer = LowbowVectorizer()
+    curves = vectorizer.fit_transform(texts)
+    bags, plain = (
+        LowbowVectorizer().set_params(**x).fit_transform(texts) for x in ({"sigma": inf}, {"weighting": "none"})
+    )
+    words = vectorizer.get_feature_names_out()
+    tfidf = TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
+
+    for sample in curves[:2000], bags[:10]:  # compile
+        nearest_neighbors(sample)
+        unscreened(sample, fixed=False)
+        unscreened(sample, fixed=True)
+    contenders = {
+        "scikit-learn": lambda: (
+            NearestNeighbors(n_neighbors=K, metric="cosine", algorithm="brute").fit(tfidf).kneighbors()
+        ),
+        "sparse_dot_topn": lambda: sp_matmul_topn(tfidf, tfidf.T.tocsr(), K + 1, sort=True),
+        "lowbow": lambda: nearest_neighbors(curves, k=K),
+        "lowbow, sigma = inf": lambda: nearest_neighbors(bags, k=K),
+        "lowbow, no weighting": lambda: nearest_neighbors(plain, k=K),
+        "lowbow, 16 bits, no screen": lambda: unscreened(curves, fixed=True),
+        "lowbow, float32, no screen": lambda: unscreened(curves, fixed=False),
+    }
+    show(f"{name}: exact self-join of {len(texts):,} documents, k = {K}", best_times(contenders, rounds), PEERS)
+
+
+def tokenizing(name: str, rounds: int) -> None:
+    """Both start from a list of Python strings, and end with numbered words."""
+    texts = corpora.texts(name)
+    contenders = {
+        "CountVectorizer": lambda: CountVectorizer().fit_transform(texts),
+        "lowbow": lambda: tokenize(pa.array(texts, pa.large_string()), Tokenizer()),
+    }
+    show(f"{name}: tokenizing", best_times(contenders, rounds), ["CountVectorizer"])
+
+
+def main(rounds: int = 3) -> None:
+    print(machine())
+    pa.set_cpu_count(1)
+    with threadpool_limits(1):
+        for name in corpora.FILES:
+            tokenizing(name, rounds)
+            self_join(name, rounds)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
