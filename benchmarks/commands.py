@@ -3,52 +3,28 @@
 python benchmarks/commands.py [news | small | together | passages] [ROUNDS]
 """
 
-import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import chdir, suppress
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import corpora
-from timing import best_times, machine, show
+from timing import best_times, launch, machine, show
 
 PEERS = ["scikit-learn", "sparse_dot_topn"]
 PEER_SCRIPT = Path(__file__).with_name("peer.py").absolute()
 
-Contenders = dict[str, Callable[[], int]]
+Contenders = dict[str, Callable[[], tuple[int, int]]]
 
 
-def launch(*arguments: object, **environment: str) -> int:
-    """Run a Python command into a fresh store. Returns the most bytes that one of its processes held."""
-    shutil.rmtree("store", ignore_errors=True)
-    peak = 0
-    with Path("log").open("wb") as log:
-        process = psutil.Popen(
-            [sys.executable, *map(str, arguments)], stdout=log, stderr=log, env=os.environ | environment
-        )
-        while process.poll() is None:
-            with suppress(psutil.Error, OSError, IndexError):  # a process may end while we look
-                for member in process, *process.children(recursive=True):
-                    status = Path(f"/proc/{member.pid}/status").read_text()
-                    peak = max(peak, 1024 * int(status.split("VmHWM:")[1].split()[0]))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.1)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args, Path("log").read_text())
-    return peak
-
-
-def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[], int]:
+def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[], tuple[int, int]]:
     return partial(launch, "-m", "lowbow", "run", corpus, "--store", "store", *options, **environment)
 
 
@@ -74,7 +50,7 @@ def news() -> tuple[str, Contenders]:
 def small() -> tuple[str, Contenders]:
     corpus = write(corpora.texts("20 Newsgroups")[::9][:2000])
 
-    def first_run() -> int:
+    def first_run() -> tuple[int, int]:
         return lowbow(corpus, NUMBA_CACHE_DIR=f"cache-{time.time_ns()}")()
 
     return "2,000 messages", peers(corpus) | {"lowbow": lowbow(corpus), "lowbow, first run": first_run}
@@ -97,7 +73,7 @@ def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
     peaks: dict[str, int] = defaultdict(int)
 
     def run(name: str) -> None:
-        peaks[name] = max(peaks[name], contenders[name]())
+        peaks[name] = max(peaks[name], *contenders[name]())
 
     times = best_times({name: partial(run, name) for name in contenders}, rounds)
     show(title, times, [name for name in (*PEERS, "--workers 1") if name in times])

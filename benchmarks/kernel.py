@@ -25,7 +25,7 @@ PEERS = ["scikit-learn", "sparse_dot_topn"]
 
 
 def unscreened(curves: Curves, fixed: bool) -> None:
-    with patch.multiple(search, SCREEN_PAIRS=inf, FIXED_POINT=fixed):
+    with patch.multiple(search, SCREEN_WORK=inf, FIXED_POINT=fixed):
         nearest_neighbors(curves, k=K)
 
 
@@ -39,7 +39,7 @@ def self_join(name: str, rounds: int) -> None:
     words = vectorizer.get_feature_names_out()
     tfidf = TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
 
-    for sample in curves[:2000], bags[:10]:  # compile
+    for sample in curves[:4000], bags[:10]:  # compile
         nearest_neighbors(sample)
         unscreened(sample, fixed=False)
         unscreened(sample, fixed=True)

@@ -1,10 +1,16 @@
 """Time contenders in turn, so that a noisy machine treats them alike."""
 
+import os
 import platform
+import shutil
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+
+import psutil
 
 
 def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -16,6 +22,29 @@ def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int) -> d
             work()
             best[name] = min(best[name], time.perf_counter() - started)
     return best
+
+
+def launch(*arguments: object, **environment: str) -> tuple[int, int]:
+    """Run a Python command, without a `store` and with its output in `out`.
+
+    Returns the most bytes that it held, and that any one of its child processes did. This reads Linux's /proc.
+    """
+    shutil.rmtree("store", ignore_errors=True)
+    peaks = {True: 0, False: 0}
+    with Path("out").open("wb") as out, Path("log").open("wb") as log:
+        process = psutil.Popen(
+            [sys.executable, *map(str, arguments)], stdout=out, stderr=log, env=os.environ | environment
+        )
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):  # a process may end while we look
+                for member in process, *process.children(recursive=True):
+                    peak = int(Path(f"/proc/{member.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+                    peaks[member is process] = max(peaks[member is process], 1024 * peak)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+    if process.returncode:
+        raise SystemExit(Path("log").read_text())
+    return peaks[True], peaks[False]
 
 
 def show(title: str, times: Mapping[str, float], peers: Iterable[str]) -> None:

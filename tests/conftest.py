@@ -45,8 +45,7 @@ def news():
 def route(request, monkeypatch):
     """Each way through the search, which would otherwise choose by the CPU and the corpus."""
     monkeypatch.setattr(search, "FIXED_POINT", "fixed" in request.param)
-    monkeypatch.setattr(search, "SCREEN_PAIRS", 0 if "screened" in request.param else float("inf"))
-    monkeypatch.setattr(search, "SCREEN_SHARE", float("inf"))
+    monkeypatch.setattr(search, "_screen_pays", lambda held, *_: held.points.unit and "screened" in request.param)
 
 
 @pytest.fixture

@@ -80,14 +80,28 @@ def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, r
     assert_exact(vectorize([" ".join(rng.choice(passages, 5)) for _ in range(200)], sigma=sigma), k=2, metric=metric)
 
 
-def test_the_screen_is_used_where_it_leaves_few_pairs():
-    def pays(documents):
-        block = search.Block(embed(vectorize(documents), "fisher"), np.arange(3000), np.full(3000, np.inf, "f4"))
+def test_the_screen_is_used_where_it_leaves_few_pairs(monkeypatch):
+    monkeypatch.setattr(search, "SCREEN_WORK", 0)
+
+    def pays(documents, **settings):
+        block = search.Block(
+            embed(vectorize(documents, **settings), "fisher"), np.arange(3000), np.full(3000, np.inf, "f4")
+        )
         return search._screen_pays(block, block, 3)
 
     rng = np.random.default_rng(0)
-    assert pays([" ".join(f"t{doc % 500}w{word}" for word in rng.integers(9, size=9)) for doc in range(3000)])
+    topics = texts(300, seed=1, words=20_000, longest=80)
+    assert pays([f"the {topics[doc % 300]} {text}" for doc, text in enumerate(texts(3000, words=20_000))])
     assert not pays([" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)])
+    strangers = [f"a{doc} b{doc // 2}" for doc in range(3000)]
+    assert pays(strangers)
+    assert pays(strangers, sigma=np.inf)
+    assert not pays(texts(3000), sigma=np.inf)
+
+
+def test_a_word_that_is_shared_but_weighs_next_to_nothing_still_ranks_first(route):
+    documents = [f"{f'w{doc} ' * 100_000} {'faint' if doc in (0, 7) else ''}" for doc in range(8)]
+    assert nearest_neighbors(vectorize(documents, weighting="none"), k=2)[1][[0, 7]].tolist() == [[7, 1], [0, 1]]
 
 
 def test_a_k_larger_than_the_corpus_returns_what_there_is():

@@ -105,7 +105,7 @@ def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small,
     cut_small(BLOCK_VALUES=6000)
     chosen = tables(lowbow.run(awkward(), "chosen"))
     monkeypatch.setattr(search, "FIXED_POINT", False)
-    monkeypatch.setattr(search, "SCREEN_PAIRS", np.inf)
+    monkeypatch.setattr(search, "_screen_pays", lambda *_: False)
     assert chosen == tables(lowbow.run(awkward(), "plain"))
 
 

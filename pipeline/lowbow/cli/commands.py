@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import json
 import signal
 import sys
@@ -132,4 +133,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's way to say Ctrl-C
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    lowbow(prog_name="lowbow")
+    gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage
+    try:
+        lowbow(prog_name="lowbow")
+    finally:
+        gc.freeze()  # nor need they be searched on the way out

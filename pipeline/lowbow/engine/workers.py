@@ -71,6 +71,9 @@ def in_processes(count: int | None) -> Iterator[Workers]:
         "distributed.worker.memory.spill": False,
         "distributed.worker.memory.pause": False,
         "distributed.worker.profile.enabled": False,
+        # Dask has glibc return freed memory at once, and each new array then waits for fresh pages.
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
+        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
     }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))

@@ -13,6 +13,10 @@ NOBODY = 0x7F800000_FFFFFFFF
 """Place -1, at distance inf."""
 
 
+def keys_of(distance: np.float32, places: NDArray[np.int64]) -> Keys:
+    return int(distance.view(np.int32)) << 32 | places
+
+
 def distances_of(keys: Keys) -> NDArray[np.float32]:
     return (keys >> 32).astype(np.int32).view(np.float32)
 

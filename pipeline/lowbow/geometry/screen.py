@@ -10,6 +10,9 @@ of a sample to the summary. With B the dot product of two summaries:
 
 With idf weights B is small for nearly all pairs, and the bound leaves a few candidates for each true neighbour.
 Without them it can leave most pairs, so a search tries it on a sample first.
+
+Documents that share no word tie at the largest distance, where no bound could tell them apart. The screen keeps B above
+zero for all others, so that a search can pass over them and fill the end of a short list in corpus order.
 """
 
 from math import pi, sqrt
@@ -23,6 +26,10 @@ from lowbow.geometry.bounds import ROUNDING, Errors, dot_errors, padded, pair_er
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
 from lowbow.geometry.panel import Number
+from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, keys_of, places_of
+
+LEAST = 1 / 256
+"""The product of two such values is still above zero in fixed point. Raising a summary only loosens the bound."""
 
 # g(0), and the start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
 # rest of it is at most what is missing, times the next power.
@@ -47,16 +54,16 @@ class Screen(NamedTuple):
     streamed_peaks: NDArray[np.float32]
 
 
-def summarize(points: Points) -> Summary:
+def summarize(points: Points, number: Number) -> Summary:
     documents = len(points.half_norms)
     values, peaks = np.empty((len(points.indices), 1)), np.empty(documents)
-    _summarize(points, values, peaks)
+    _summarize(points, LEAST if number is np.uint16 else 0.0, values, peaks)
     summary = points._replace(values=values, half_norms=np.full((documents, 1), 0.5), weights=np.ones(1))
     return Summary(summary, padded(peaks * (1 + 4 * ROUNDING)))
 
 
 @compiled
-def _summarize(points: Points, values: NDArray[np.float64], peaks: NDArray[np.float64]) -> None:
+def _summarize(points: Points, least: float, values: NDArray[np.float64], peaks: NDArray[np.float64]) -> None:
     for row in range(len(peaks)):
         peak = 1.0
         for entry in range(points.indptr[row], points.indptr[row + 1]):
@@ -65,7 +72,7 @@ def _summarize(points: Points, values: NDArray[np.float64], peaks: NDArray[np.fl
                 square = points.values[np.uint64(entry), np.uint64(sample)] ** 2
                 mean += points.weights[sample] * square
                 largest = max(largest, square)
-            values[entry, 0] = sqrt(mean)
+            values[entry, 0] = max(sqrt(mean), least)
             peak = max(peak, largest / mean)
         peaks[row] = sqrt(peak)
 
@@ -84,3 +91,22 @@ def screened(screen: Screen, dots: NDArray[np.float32], first: int, row: int, li
     mean = v.multiply_add(v.load(dots, 0, like), factors, slips)
     most = v.minimum(mean * v.load(screen.held_peaks, first, like) * screen.streamed_peaks[row], 1.0)
     return screen.largest - mean * v.polynomial(screen.coefficients, most)
+
+
+def fill_with_strangers(
+    keys: Keys, limits: NDArray[np.float32], metric: int, places: NDArray[np.int64], own: NDArray[np.int64] | None
+) -> None:
+    """Complete sorted lists that lack the documents with which they share no word.
+
+    `places` are those of all candidates. `own` gives each list's own place, if it is among them.
+    """
+    k, largest = keys.shape[1], np.float32(_SERIES[metric][0])
+    if not k:
+        return
+    rows = np.flatnonzero((distances_of(keys[:, -1]) >= largest) & (limits >= largest))
+    nearer = np.where(distances_of(keys[rows]) < largest, keys[rows], NOBODY)
+    earliest = np.sort(places)[: k + 1]
+    taken = np.isin(rows[:, None] << 32 | earliest, rows[:, None] << 32 | places_of(nearer).view(np.uint32))
+    if own is not None:
+        taken |= own[rows, None] == earliest
+    keys[rows] = best([nearer, np.where(taken, NOBODY, keys_of(largest, earliest))], k)

@@ -30,7 +30,7 @@ from lowbow.geometry.panel import (
     multiply_rare,
 )
 from lowbow.geometry.ranking import Keys, best
-from lowbow.geometry.screen import Screen, Summary, make_screen, screened, summarize
+from lowbow.geometry.screen import Screen, Summary, fill_with_strangers, make_screen, screened, summarize
 from lowbow.geometry.shortlists import Shortlists, finish, make_shortlists, offer
 
 DEGREE = 3
@@ -42,8 +42,8 @@ FIXED_POINT = "+sse2" in v.FEATURES
 SCREEN_SHARE = 0.03
 """The screen pays while it leaves fewer pairs than this to be measured."""
 
-SCREEN_PAIRS = 3_000_000
-"""A smaller search would not win back the trial."""
+SCREEN_WORK = 1_000_000_000
+"""Pairs, times about the words of a document. A smaller search would not win back the trial."""
 
 TRIAL_DOCUMENTS = 16
 
@@ -69,7 +69,7 @@ class Block:
 
     @property
     def summary(self) -> Summary:
-        return self._kept("summary", lambda: summarize(self.points))
+        return self._kept("summary", lambda: summarize(self.points, self.number))
 
     def stream(self, screening: bool) -> Stream:
         points = self.summary.points if screening else self.points
@@ -98,20 +98,30 @@ def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys
     streamed.stream(screening)  # once, for all threads
     with ThreadPoolExecutor(threads) as pool:
         shares = list(pool.map(lambda share: _search(held, streamed, k, screening, share, threads), range(threads)))
-    mine, theirs = [share.held for share in shares], [share.streamed for share in shares]
-    return best(mine, mine[0].shape[1]), best(theirs, theirs[0].shape[1])
+    mine, theirs = (
+        best(lists, lists[0].shape[1]) for lists in ([x.held for x in shares], [x.streamed for x in shares])
+    )
+    if screening:
+        for keys, block, other in (mine, held, streamed), (theirs, streamed, held):
+            own = block.places if block is other else None
+            fill_with_strangers(keys, block.limits, block.points.metric, other.places, own)
+    return mine, theirs
 
 
 def _screen_pays(held: Block, streamed: Block, k: int) -> bool:
-    """Search for a few of the held documents through the screen, and see how many pairs get past it."""
-    pairs = len(held.places) * len(streamed.places)
-    if not held.points.unit or len(held.points.weights) == 1 or pairs < SCREEN_PAIRS:
+    """Search for a few of the held documents by the likelier route, and see how many pairs it has to measure.
+
+    With one sample the screen saves no products, and helps only where many documents share no word.
+    """
+    work = (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places)
+    if not held.points.unit or work < SCREEN_WORK:
         return False
+    likelier = len(held.points.weights) > 1
     asking = [block.limits for block in (held, streamed) if (block.limits >= 0).any()]
     rows = np.unique(np.linspace(0, len(held.places) - 1, TRIAL_DOCUMENTS).astype(np.int64))
     trial = Block(take(held.points, rows), rows, asking[0][rows * len(asking[0]) // len(held.places)])
-    measured = _search(trial, replace(streamed, limits=np.full_like(streamed.limits, -np.inf)), k, True).measured
-    return measured * len(asking) < SCREEN_SHARE * len(rows) * len(streamed.places)
+    measured = _search(trial, replace(streamed, limits=np.full_like(streamed.limits, -np.inf)), k, likelier).measured
+    return likelier == (measured * len(asking) < SCREEN_SHARE * len(rows) * len(streamed.places))
 
 
 def _search(held: Block, streamed: Block, k: int, screening: bool, share: int = 0, shares: int = 1) -> Share:
@@ -164,6 +174,8 @@ def _scan(
                 if bounds is not None:
                     lowers = bound(bounds[0], panel.dots, first, row, like)
                 alive = v.at_most(lowers, v.maximum(v.load(mine.limits, first, like), theirs.limits[row]))
+                if screen is not None:
+                    alive &= ~v.at_most(v.load(panel.dots, 0, like), 0.0)
                 if not alive:
                     continue
                 uppers = like + np.inf

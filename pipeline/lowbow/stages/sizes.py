@@ -17,7 +17,7 @@ FAN_IN = 8
 BLOCK_VALUES = 8 << 20
 """Entries x (samples + 1) in one block of a search. A task holds two blocks, at about 25 bytes a value."""
 
-BLOCK_KEYS = 2 << 20
+BLOCK_KEYS = 1 << 20
 """Documents x k in one block, and in one part of the finished neighbours."""
 
 SHARED_PAIRS = 20_000_000

@@ -1,0 +1,110 @@
+"""Time and memory on generated corpora: two sizes, and shapes that are hard on a pipeline. Two Dask workers.
+
+python benchmarks/scale.py [NAME]...
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from lowbow.ragged import offsets_of
+from timing import launch, machine
+
+WORDS, TOPICS = 200_000, 2000
+
+
+def spell(numbers: NDArray[np.int64], lengths: NDArray[np.int64]) -> pa.Array:
+    words = pc.utf8_replace_slice(pa.array(numbers).cast(pa.large_string()), 0, 0, "w")
+    return pc.binary_join(pa.LargeListArray.from_arrays(offsets_of(lengths), words), pa.scalar(" ", pa.large_string()))
+
+
+def generate(count: int, length: int = 60, seed: int = 0) -> pa.Array:
+    """Two thirds of a document's words follow Zipf's law, and the rest come from one of many topics."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(length // 2, 3 * length // 2, count, endpoint=True) if count > 1 else np.array([length])
+    numbers = (WORDS ** rng.random(lengths.sum())).astype(np.int64)
+    topical = rng.random(len(numbers)) < 1 / 3
+    topics = np.repeat(rng.integers(TOPICS, size=count), lengths)[topical]
+    numbers[topical] = 1000 + 90 * topics + (200 ** rng.random(len(topics))).astype(np.int64)
+    return spell(numbers, lengths)
+
+
+def write(name: str, texts: pa.Array | pa.ChunkedArray, **options: object) -> None:
+    pq.write_table(
+        pa.table({"text": texts}), Path("corpus", f"{name}.parquet"), **{"row_group_size": 10_000, **options}
+    )
+
+
+def documents(count: int) -> None:
+    for part in range(count // 50_000):
+        write(f"{part:03}", generate(50_000, seed=part))
+
+
+def tiny_files() -> None:
+    texts = generate(50_000)
+    for row in range(len(texts)):
+        write(f"{row:05}", texts[row : row + 1])
+
+
+def one_row_group() -> None:
+    texts = pa.chunked_array(generate(2000, length=2000, seed=part) for part in range(85))
+    write("all", texts, row_group_size=len(texts), compression="none")
+
+
+def long_document() -> None:
+    write("a", generate(1000))
+    write("b", generate(1, length=8_500_000))
+
+
+def identical() -> None:
+    write("all", generate(1).take(np.zeros(100_000, np.int64)))
+
+
+def many_words() -> None:
+    for part in range(20):  # each word is in two documents
+        numbers = np.random.default_rng(part).permutation(250_000) + part * 250_000
+        write(f"{part:02}", spell(np.append(numbers, np.sort(numbers)), np.full(1000, 500)))
+
+
+SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
+    "100k": (lambda: documents(100_000), []),
+    "1m": (lambda: documents(1_000_000), []),
+    "tiny-files": (tiny_files, []),
+    "one-row-group": (one_row_group, ["--until", "curves"]),
+    "long-document": (long_document, []),
+    "identical": (identical, []),
+    "many-words": (many_words, []),
+}
+
+
+def measure(name: str) -> None:
+    make, options = SHAPES[name]
+    shutil.rmtree("corpus", ignore_errors=True)
+    Path("corpus").mkdir()
+    make()
+    driver, worker = launch("-m", "lowbow", "run", "corpus", "--store", "store", "--workers", 2, "--json", *options)
+    summary = json.loads(Path("out").read_text())
+    sizes = {x: [path.stat().st_size for path in Path(x).rglob("*") if path.is_file()] for x in ("corpus", "store")}
+    print(
+        f"\n{name}: {summary['documents']:,} documents, {summary['words']:,} words, {summary['seconds']:.1f} s, "
+        f"{summary['tasks_run']:,} tasks; driver {driver / 1e6:,.0f} MB, worker {worker / 1e6:,.0f} MB"
+    )
+    print("  " + ", ".join(f"{stage} {counts['seconds']:.1f} s" for stage, counts in summary["stages"].items()))
+    print("  " + ", ".join(f"{x} {sum(y) / 1e6:,.0f} MB in {len(y):,} files" for x, y in sizes.items()), flush=True)
+
+
+if __name__ == "__main__":
+    print(machine())
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        for shape in sys.argv[1:] or SHAPES:
+            measure(shape)
