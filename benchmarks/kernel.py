@@ -1,21 +1,25 @@
-"""The search and the tokenizer in memory, beside their peers, on one thread.
+"""The search, the matrix and the tokenizer in memory, beside their peers, on one thread.
 
 python benchmarks/kernel.py [ROUNDS]
 """
 
 import sys
+import tempfile
 from math import inf
 from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import zarr
+from numpy.typing import NDArray
+from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.neighbors import NearestNeighbors
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_limits
 
 import corpora
-from lowbow import Curves, LowbowVectorizer, nearest_neighbors
+from lowbow import Curves, LowbowVectorizer, nearest_neighbors, pairwise_distances
 from lowbow.geometry import search
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from timing import best_times, machine, show
@@ -25,7 +29,7 @@ PEERS = ["scikit-learn", "sparse_dot_topn"]
 
 
 def unscreened(curves: Curves, fixed: bool) -> None:
-    with patch.multiple(search, SCREEN_WORK=inf, FIXED_POINT=fixed):
+    with patch.multiple(search, TRIAL_WORK=inf, FIXED_POINT=fixed):
         nearest_neighbors(curves, k=K)
 
 
@@ -39,7 +43,7 @@ def self_join(name: str, rounds: int) -> None:
     words = vectorizer.get_feature_names_out()
     tfidf = TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
 
-    for sample in curves[:4000], bags[:10]:  # compile
+    for sample in curves[:4000], bags[:4000]:  # compile
         nearest_neighbors(sample)
         unscreened(sample, fixed=False)
         unscreened(sample, fixed=True)
@@ -67,6 +71,28 @@ def tokenizing(name: str, rounds: int) -> None:
     show(f"{name}: tokenizing", best_times(contenders, rounds), ["CountVectorizer"])
 
 
+def matrix(name: str, rounds: int) -> None:
+    """Both start from curves in memory, and write one square float32 array."""
+    curves = LowbowVectorizer().fit_transform(corpora.texts(name))
+    size, samples, words = curves.shape
+    pairwise_distances(curves[:10])  # compile
+
+    def products() -> NDArray[np.float32]:
+        total = np.zeros((size, size), np.float32)
+        for sample in range(samples):
+            roots = sparse.csr_array((np.sqrt(curves.values[:, sample]), curves.indices, curves.indptr), (size, words))
+            total += np.arccos(np.minimum((roots @ roots.T).toarray(), 1)) / samples
+        return total
+
+    with tempfile.TemporaryDirectory() as folder:
+
+        def save(data: NDArray[np.float32]) -> None:
+            zarr.create_array(folder, data=data, chunks=(2048, 2048), compressors=None, overwrite=True)
+
+        contenders = {"SciPy": lambda: save(products()), "lowbow": lambda: save(pairwise_distances(curves))}
+        show(f"{name}: the full matrix, written to Zarr", best_times(contenders, rounds), ["SciPy"])
+
+
 def main(rounds: int = 3) -> None:
     print(machine())
     pa.set_cpu_count(1)
@@ -74,6 +100,7 @@ def main(rounds: int = 3) -> None:
         for name in corpora.FILES:
             tokenizing(name, rounds)
             self_join(name, rounds)
+        matrix("WebKB", rounds)
 
 
 if __name__ == "__main__":

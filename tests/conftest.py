@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -44,8 +45,9 @@ def news():
 @pytest.fixture(params=["float32", "fixed", "float32-screened", "fixed-screened"])
 def route(request, monkeypatch):
     """Each way through the search, which would otherwise choose by the CPU and the corpus."""
-    monkeypatch.setattr(search, "FIXED_POINT", "fixed" in request.param)
-    monkeypatch.setattr(search, "_screen_pays", lambda held, *_: held.points.unit and "screened" in request.param)
+    wanted = search.Route(np.uint16 if "fixed" in request.param else np.float32, "screened" in request.param)
+    choose = search.choose_route
+    monkeypatch.setattr(search, "choose_route", lambda held, *rest: wanted if held.points.unit else choose(held, *rest))
 
 
 @pytest.fixture

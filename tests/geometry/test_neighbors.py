@@ -80,23 +80,23 @@ def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, r
     assert_exact(vectorize([" ".join(rng.choice(passages, 5)) for _ in range(200)], sigma=sigma), k=2, metric=metric)
 
 
-def test_the_screen_is_used_where_it_leaves_few_pairs(monkeypatch):
-    monkeypatch.setattr(search, "SCREEN_WORK", 0)
+def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
+    monkeypatch.setattr(search, "TRIAL_WORK", 0)
+    monkeypatch.setattr(search, "FIXED_POINT", True)
 
-    def pays(documents, **settings):
-        block = search.Block(
-            embed(vectorize(documents, **settings), "fisher"), np.arange(3000), np.full(3000, np.inf, "f4")
-        )
-        return search._screen_pays(block, block, 3)
+    def chosen(documents, **settings):
+        points, count = embed(vectorize(documents, **settings), "fisher"), len(documents)
+        block = search.Block(points, np.arange(count), np.full(count, np.inf, "f4"))
+        return search.choose_route(block, block, 3)
 
-    rng = np.random.default_rng(0)
-    topics = texts(300, seed=1, words=20_000, longest=80)
-    assert pays([f"the {topics[doc % 300]} {text}" for doc, text in enumerate(texts(3000, words=20_000))])
-    assert not pays([" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)])
+    rng, topics = np.random.default_rng(0), texts(300, seed=1, words=20_000, longest=80)
+    topical = [f"the {topics[doc % 300]} {text}" for doc, text in enumerate(texts(3000, words=20_000))]
+    shuffled = [" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)]
     strangers = [f"a{doc} b{doc // 2}" for doc in range(3000)]
-    assert pays(strangers)
-    assert pays(strangers, sigma=np.inf)
-    assert not pays(texts(3000), sigma=np.inf)
+    faintly_alike = [" ".join(f"w{word}" for word in rng.integers(300_000, size=1000)) for _ in range(400)]
+    assert chosen(topical) == chosen(strangers) == chosen(strangers, sigma=np.inf) == (np.uint16, True)
+    assert chosen(shuffled) == chosen(texts(3000), sigma=np.inf) == (np.uint16, False)
+    assert chosen(faintly_alike) == (np.float32, False)
 
 
 def test_a_word_that_is_shared_but_weighs_next_to_nothing_still_ranks_first(route):

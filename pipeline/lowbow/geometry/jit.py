@@ -1,14 +1,19 @@
 """How the inner loops are compiled."""
 
-import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+import xxhash
+from llvmlite import binding
 from numba.core import event
+
+from lowbow.geometry.vectors import FEATURES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,9 +21,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # each array that a helper receives.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-# numba's cache notices a change only in the file that defines a function, not in the files of its helpers.
-# It names its entries after the function, so a digest of the whole package goes into that name.
-_SOURCES = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_TARGET = repr((numba.config.CPU_NAME or binding.get_host_cpu_name(), FEATURES, numba.__version__)).encode()
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
@@ -39,12 +43,28 @@ event.register("numba:compile", _Announcer())
 
 
 def compiled(function: Function) -> Function:
-    """A serial loop that Python calls. It releases the GIL, and is cached where there is a place to write."""
-    function.__qualname__ += "_" + _SOURCES.hexdigest()[:12]
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    """A serial loop that Python calls. It releases the GIL, and is cached where there is a place to write.
+
+    numba's cache has two traps. It notices a change only in the file that defines a function, not in those of its
+    helpers. And processes that compile one function for other types or CPUs at once can write to the same file. Its
+    files are named after the function, so each version gets a name of its own, from all that it depends on.
+    """
+    versions: dict[Any, Any] = {}
+
+    def version_for(kinds: Any) -> Any:
+        twin = FunctionType(function.__code__, function.__globals__)
+        twin.__qualname__ += "_" + xxhash.xxh3_64_hexdigest(_SOURCES + _TARGET + repr(kinds).encode())
+        dispatcher = numba.njit(**_OPTIONS)(twin)
+        with suppress(RuntimeError):
+            dispatcher.enable_caching()
+        return dispatcher
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        kinds = tuple(map(numba.typeof, arguments))
+        return (versions.get(kinds) or versions.setdefault(kinds, version_for(kinds)))(*arguments)
+
+    return cast(Function, call)
 
 
 def inlined(function: Function) -> Function:

@@ -5,10 +5,10 @@ and what is reported is measured in float64. So the result is the same by every 
 with bounds from all samples or from the one-sample screen.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,18 +39,21 @@ DEGREE = 3
 FIXED_POINT = "+sse2" in v.FEATURES
 """x86 multiplies 16-bit numbers to their high half in one instruction."""
 
-SCREEN_SHARE = 0.03
-"""The screen pays while it leaves fewer pairs than this to be measured."""
+SAMPLE_COST = 0.006
+"""What one sample of one pair costs the kernel in 16 bits, as a share of measuring that pair."""
 
-SCREEN_WORK = 1_000_000_000
-"""Pairs, times about the words of a document. A smaller search would not win back the trial."""
+TRIAL_WORK = 1_000_000_000
+"""Pairs, times about the words of a document. A smaller search would not win back a trial."""
 
 TRIAL_DOCUMENTS = 16
 
 SCREEN_ROOM = 16
 """Candidates that may wait, for each neighbour. The screen gives no upper bounds, so it needs longer lists."""
 
-Layout = TypeVar("Layout")
+
+class Route(NamedTuple):
+    number: Number
+    screening: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,25 +63,21 @@ class Block:
     points: Points
     places: NDArray[np.int64]  # in corpus order, which breaks ties
     limits: NDArray[np.float32]  # no neighbour further than this is wanted; -inf if none is
-    _layouts: dict[str, Any] = field(default_factory=dict)
+    _summaries: dict[Number, Summary] = field(default_factory=dict)
+    _streams: dict[Route, Stream] = field(default_factory=dict)
 
-    @property
-    def number(self) -> Number:
-        """Fixed point resolves 1.5e-5, which is too coarse for short vectors."""
-        return np.uint16 if FIXED_POINT and self.points.unit else np.float32
+    def summary(self, number: Number) -> Summary:
+        if number not in self._summaries:
+            self._summaries[number] = summarize(self.points, number)
+        return self._summaries[number]
 
-    @property
-    def summary(self) -> Summary:
-        return self._kept("summary", lambda: summarize(self.points, self.number))
+    def multiplied(self, route: Route) -> Points:
+        return self.summary(route.number).points if route.screening else self.points
 
-    def stream(self, screening: bool) -> Stream:
-        points = self.summary.points if screening else self.points
-        return self._kept("screen" if screening else "samples", lambda: make_stream(points, self.number))
-
-    def _kept(self, name: str, make: Callable[[], Layout]) -> Layout:
-        if name not in self._layouts:
-            self._layouts[name] = make()
-        return cast(Layout, self._layouts[name])
+    def stream(self, route: Route) -> Stream:
+        if route not in self._streams:
+            self._streams[route] = make_stream(self.multiplied(route), route.number)
+        return self._streams[route]
 
 
 class Share(NamedTuple):
@@ -94,46 +93,57 @@ def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys
 
     If the two are the same object, the block is joined with itself and each pair is computed once.
     """
-    screening = _screen_pays(held, streamed, k)
-    streamed.stream(screening)  # once, for all threads
+    route = choose_route(held, streamed, k)
+    streamed.stream(route)  # once, for all threads
     with ThreadPoolExecutor(threads) as pool:
-        shares = list(pool.map(lambda share: _search(held, streamed, k, screening, share, threads), range(threads)))
+        shares = list(pool.map(lambda share: _search(held, streamed, k, route, share, threads), range(threads)))
     mine, theirs = (
-        best(lists, lists[0].shape[1]) for lists in ([x.held for x in shares], [x.streamed for x in shares])
+        best(found, found[0].shape[1]) for found in ([x.held for x in shares], [x.streamed for x in shares])
     )
-    if screening:
+    if route.screening:
         for keys, block, other in (mine, held, streamed), (theirs, streamed, held):
             own = block.places if block is other else None
             fill_with_strangers(keys, block.limits, block.points.metric, other.places, own)
     return mine, theirs
 
 
-def _screen_pays(held: Block, streamed: Block, k: int) -> bool:
-    """Search for a few of the held documents by the likelier route, and see how many pairs it has to measure.
+def choose_route(held: Block, streamed: Block, k: int) -> Route:
+    """The cheaper a route's kernel, the more pairs it leaves to be measured. Try each on a few held documents."""
+    if not held.points.unit:  # fixed point resolves 1.5e-5, which is too coarse for short vectors
+        return Route(np.float32, False)
+    quick: Number = np.uint16 if FIXED_POINT else np.float32
+    if (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places) < TRIAL_WORK:
+        return Route(quick, False)
 
-    With one sample the screen saves no products, and helps only where many documents share no word.
-    """
-    work = (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places)
-    if not held.points.unit or work < SCREEN_WORK:
-        return False
-    likelier = len(held.points.weights) > 1
     asking = [block.limits for block in (held, streamed) if (block.limits >= 0).any()]
     rows = np.unique(np.linspace(0, len(held.places) - 1, TRIAL_DOCUMENTS).astype(np.int64))
     trial = Block(take(held.points, rows), rows, asking[0][rows * len(asking[0]) // len(held.places)])
-    measured = _search(trial, replace(streamed, limits=np.full_like(streamed.limits, -np.inf)), k, likelier).measured
-    return likelier == (measured * len(asking) < SCREEN_SHARE * len(rows) * len(streamed.places))
+    silent = replace(streamed, limits=np.full_like(streamed.limits, -np.inf))
+
+    def kernel_cost(route: Route) -> float:
+        samples = 1.1 if route.screening else len(held.points.weights)
+        return SAMPLE_COST * samples * route.number().itemsize / 2
+
+    routes = sorted({Route(quick, True), Route(quick, False), Route(np.float32, False)}, key=kernel_cost)
+    chosen, least = routes[0], inf
+    for route in routes:
+        if kernel_cost(route) < least:
+            share = _search(trial, silent, k, route).measured / (len(rows) * len(streamed.places))
+            if (cost := kernel_cost(route) + share * len(asking)) < least:
+                chosen, least = route, cost
+    return chosen
 
 
-def _search(held: Block, streamed: Block, k: int, screening: bool, share: int = 0, shares: int = 1) -> Share:
-    room = (SCREEN_ROOM if screening else 2) * k + 8
+def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, shares: int = 1) -> Share:
+    room = (SCREEN_ROOM if route.screening else 2) * k + 8
     mine = theirs = make_shortlists(held.points, held.limits, streamed.points, streamed.places, k, room)
     if held is not streamed:
         theirs = make_shortlists(streamed.points, streamed.limits, held.points, held.places, k, room)
-    stream, ruler = streamed.stream(screening), make_ruler(held.points, streamed.points)
-    if screening:
-        points, bounds, screen = held.summary.points, None, make_screen(held.summary, streamed.summary, held.number)
+    if route.screening:
+        bounds, screen = None, make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
     else:
-        points, bounds, screen = held.points, make_bounds(held.points, streamed.points, held.number, DEGREE), None
+        bounds, screen = make_bounds(held.points, streamed.points, route.number, DEGREE), None
+    points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points, streamed.points)
     panel = make_panel(points, stream)
     firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
     _scan(points, firsts, stream, last_postings(stream), panel, bounds, screen, mine, theirs, ruler, held is streamed)

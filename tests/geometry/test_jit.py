@@ -1,0 +1,32 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lowbow
+
+SCRIPT = """
+import logging, numpy
+from lowbow.geometry.probe import probe
+logging.basicConfig(level="INFO")
+print(probe(numpy.zeros(1, "f4")), probe(numpy.zeros(1, "f8")))
+"""
+
+
+def test_compiled_code_is_announced_then_cached_until_a_helper_changes():
+    """On a copy of the package, with a loop of its own whose helper is in another file."""
+    shutil.copytree(Path(lowbow.__file__).parent, "lowbow", ignore=shutil.ignore_patterns("__pycache__"))
+    header = "from lowbow.geometry.jit import compiled, inlined\n"
+    probe = "from lowbow.geometry.step import step\n@compiled\ndef probe(x):\n    return x.itemsize + step()\n"
+    Path("lowbow/geometry/probe.py").write_text(header + probe)
+
+    def run(step):
+        Path("lowbow/geometry/step.py").write_text(f"{header}@inlined\ndef step():\n    return {step}\n")
+        environment = {**os.environ, "NUMBA_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"}
+        done = subprocess.run([sys.executable, "-c", SCRIPT], env=environment, capture_output=True, text=True)
+        return done.stdout.strip(), done.stderr.count("Compiling the kernel")
+
+    assert [run(0), run(0)] == [("4 8", 1), ("4 8", 0)]
+    assert len(list(Path("cache").rglob("*.nbi"))) == 2  # no two versions share an index
+    assert run(100) == ("104 108", 1)
