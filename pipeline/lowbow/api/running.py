@@ -1,6 +1,5 @@
 """Run a job from its corpus to a committed result."""
 
-import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -22,8 +21,6 @@ from lowbow.stages.plan import Run, run_stages
 from lowbow.storage import columns, folder, manifests, memory, sources
 from lowbow.storage.manifests import STAGES, Manifest
 from lowbow.storage.records import Record, plain
-
-log = logging.getLogger(__name__)
 
 SMALL_ROWS, SMALL_BYTES = 50_000, 200_000_000
 """Up to both of these, threads finish before worker processes would have paid for their start."""

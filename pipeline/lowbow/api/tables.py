@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from lowbow.api.summary import result_summary
 from lowbow.errors import InputError
+from lowbow.job.schema import CurveSettings
 from lowbow.stages.distances import Tiles, open_tiles
 from lowbow.stages.neighbors import read_lists
 from lowbow.stages.vocabulary import read_vocabulary
@@ -87,7 +88,7 @@ def _distances(result: Result) -> Iterator[pa.Table]:
 
 def _vocabulary(result: Result) -> Iterator[pa.Table]:
     words, curves = read_vocabulary(result.part("vocabulary")), result.manifest.settings["curves"]
-    weights = words.weights(curves["idf_power"] if curves["weighting"] == "idf" else 0)
+    weights = words.weights(CurveSettings.model_construct(**curves).power())
     yield pa.table({"word": words.words, "document_frequency": words.document_frequency, "weight": weights})
 
 

@@ -15,7 +15,7 @@ Documents that share no word tie at the largest distance, where no bound could t
 zero for all others, so that a search can pass over them and fill the end of a short list in corpus order.
 """
 
-from math import pi, sqrt
+from math import sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import ROUNDING, Errors, dot_errors, padded, pair_errors
 from lowbow.geometry.jit import compiled, inlined
+from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS
 from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
 from lowbow.geometry.panel import Number
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, keys_of, places_of
@@ -31,12 +32,12 @@ from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, keys_of, p
 LEAST = 1 / 256
 """The product of two such values is still above zero in fixed point. Raising a summary only loosens the bound."""
 
-# g(0), and the start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
+# The start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
 # rest of it is at most what is missing, times the next power.
-_SERIES: dict[int, tuple[float, list[float]]] = {
-    FISHER: (pi / 2, [1, 0, 1 / 6, 0, 3 / 40, 0]),
-    HELLINGER: (1.0, [1 / 2, 1 / 8, 1 / 16, 5 / 128, 7 / 256, 21 / 1024]),
-    COSINE: (1.0, [1, 0, 0, 0, 0, 0]),
+_SERIES: dict[int, list[float]] = {
+    FISHER: [1, 0, 1 / 6, 0, 3 / 40, 0],
+    HELLINGER: [1 / 2, 1 / 8, 1 / 16, 5 / 128, 7 / 256, 21 / 1024],
+    COSINE: [1, 0, 0, 0, 0, 0],
 }
 
 
@@ -78,7 +79,7 @@ def _summarize(points: Points, least: float, values: NDArray[np.float64], peaks:
 
 
 def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
-    largest, series = _SERIES[held.points.metric]
+    largest, series = LARGEST_DISTANCE[METRICS[held.points.metric]], _SERIES[held.points.metric]
     coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
     mine, theirs = (dot_errors(x.points, number, 1) for x in (held, streamed))
     return Screen(np.float32(largest * (1 - 32 * ROUNDING)), coefficients, mine, theirs, held.peaks, streamed.peaks)
@@ -100,7 +101,7 @@ def fill_with_strangers(
 
     `places` are those of all candidates. `own` gives each list's own place, if it is among them.
     """
-    k, largest = keys.shape[1], np.float32(_SERIES[metric][0])
+    k, largest = keys.shape[1], np.float32(LARGEST_DISTANCE[METRICS[metric]])
     if not k:
         return
     rows = np.flatnonzero((distances_of(keys[:, -1]) >= largest) & (limits >= largest))

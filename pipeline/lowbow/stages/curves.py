@@ -77,11 +77,12 @@ def build_part(
 
 
 def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Selection, space: Space) -> Record:
-    documents = pa.concat_tables(part.table("documents") for part in parts).take(rows.slots())
+    slots = rows.slots()
+    documents = pa.concat_tables(part.table("documents") for part in parts).take(slots)
     tokens, known = documents["tokens"].fill_null(-1).to_numpy(), documents["known_tokens"].to_numpy()
     places = np.flatnonzero(known == 0)
     reasons = np.sign(tokens[places]) + 1
-    draft.table("documents", documents.append_column("slot", pa.array(rows.slots())))
+    draft.table("documents", documents.append_column("slot", pa.array(slots)))
     draft.table("skipped", pa.table({"place": places, "reason": pa.array(REASONS).take(reasons)}))
     return {
         "documents": len(known) - len(places),
@@ -93,6 +94,11 @@ def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Select
         "rows": counts,
         "space": plain(space),
     }
+
+
+def values_per_entry(census: Part) -> int:
+    """What an entry counts for against `sizes.BLOCK_VALUES`: its samples, and one for its word."""
+    return len(census.facts()["space"]["samples"]) + 1
 
 
 def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:

@@ -10,7 +10,7 @@ from lowbow.engine.task import Stage, Task
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
-from lowbow.stages.curves import read_curves
+from lowbow.stages.curves import read_curves, values_per_entry
 from lowbow.storage import folder
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
@@ -44,10 +44,7 @@ class Matrix:
 
 def matrix_of(census: Part, metric: Metric) -> Matrix:
     facts = census.facts()
-    size, values = (
-        facts["documents"] + facts["skipped"],
-        facts["entries"] * (len(facts["space"]["samples"]) + 1),
-    )
+    size, values = facts["documents"] + facts["skipped"], facts["entries"] * values_per_entry(census)
     return Matrix(census, metric, size, max(1, min(sizes.TILE, sizes.BLOCK_VALUES * size // max(1, values))))
 
 

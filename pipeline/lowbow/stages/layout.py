@@ -12,6 +12,7 @@ from lowbow.geometry.copies import thin
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
+from lowbow.stages.curves import values_per_entry
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -43,7 +44,7 @@ def lay_out(draft: Draft, census: Part, queries: Selection, against: Selection, 
     entries, slots = documents["entries"].to_numpy(), documents["slot"].to_numpy()
     prints = np.stack([documents["print_high"].to_numpy(), documents["print_low"].to_numpy()], axis=1)
     asks, offers, sources = thin(prints, queries.mask() & (entries > 0), against.mask() & (entries > 0), k)
-    values = entries * (len(census.facts()["space"]["samples"]) + 1)
+    values = entries * values_per_entry(census)
     pairs = int(asks.sum()) * int(offers.sum()) - int((asks & offers).sum()) ** 2 // 2
 
     runs: list[NDArray[np.int64]] = []

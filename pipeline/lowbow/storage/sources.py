@@ -56,16 +56,18 @@ def find_sources(corpus: Path, store: Path) -> list[Source]:
     known = folder.read_note(store / "sources.json")
     files, schemas = known.get("files", {}), [_schema(text) for text in known.get("schemas", [])]
 
+    stamps = {name: stamp_of(root / name) for name in names}
+
     def describe(name: str) -> Source:
         path = root / name
-        stamp, entry = stamp_of(path), files.get(str(path.absolute()))
+        stamp, entry = stamps[name], files.get(str(path.absolute()))
         if entry and entry["stamp"] == stamp:
             return Source(path, name, stamp, entry["digest"], schemas[entry["schema"]], entry["groups"])
         schema, groups = parquet.footer(path)
         return Source(path, name, stamp, _content_digest(path), _schema(_schema_text(schema)), groups)
 
     # Threads pay for themselves on large files only: a small one is all Python.
-    large = [name for name in names if stamp_of(root / name)[0] > 1 << 20]
+    large = [name for name in names if stamps[name][0] > 1 << 20]
     with ThreadPoolExecutor(4) as pool:
         described = dict(zip(large, pool.map(describe, large), strict=True))
     return [described.get(name) or describe(name) for name in names]
