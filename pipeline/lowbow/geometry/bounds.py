@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.jit import inlined
 from lowbow.geometry.metrics import COSINE, EUCLIDEAN, FISHER, Points
-from lowbow.geometry.panel import ONE, Number
+from lowbow.geometry.panel import ONE, Number, Numbers
 
 ROUNDING = 2.0**-24
 DROPPED = 1e-14
@@ -73,7 +73,7 @@ def make_bounds(held: Points, streamed: Points, number: Number, degree: int) -> 
     else:
         coefficients, slack = np.zeros(degree + 1), 0.0
         coefficients[0] = sqrt(2) if held.metric == EUCLIDEAN else 1.0
-    slack += (len(held.weights) + 10) * ROUNDING  # the arithmetic of `bound`, and rounding the exact distance
+    slack += (len(held.weights) + 18) * ROUNDING  # the arithmetic of `bound`, the lengths, and the exact distance
 
     def make(direction: int) -> Bound:
         weights = (held.weights * (1 + direction * slack)).astype(np.float32)
@@ -107,7 +107,7 @@ def pair_errors(held: Errors, streamed: Errors, first: int, row: int, like: Any)
 
 
 @inlined
-def bound(which: Bound, dots: NDArray[np.float32], first: int, row: int, like: Any) -> Any:
+def bound(which: Bound, dots: Numbers, first: int, row: int, like: Any) -> Any:
     """One bound on the distances from the streamed `row` to the panel of held documents from `first` on."""
     coefficients, weights, root, direction, held, streamed = which
     factors, slips = pair_errors(held.errors, streamed.errors, first, row, like)

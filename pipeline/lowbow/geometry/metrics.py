@@ -18,27 +18,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError, choices
+from lowbow.geometry import vectors as v
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.kernels import distinct_samples
 from lowbow.geometry.kinds import METRICS, Metric
-from lowbow.geometry.vectors import LARGEST_GROUP
 from lowbow.ragged import offsets_of, spans
 
 FISHER, HELLINGER, EUCLIDEAN, COSINE = range(len(METRICS))
 
 
 class Points(NamedTuple):
-    """Curves embedded for a metric, in float64. No document is empty."""
+    """Curves embedded for a metric. No document is empty."""
 
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
-    values: NDArray[np.float64]  # [entry, sample]
-    half_norms: NDArray[np.float64]  # [document, sample]: |x|^2 / 2
+    values: NDArray[np.float32]  # [entry, sample]
+    half_norms: NDArray[np.float64]  # [document, sample]: |x|^2 / 2, of the rounded values
     weights: NDArray[np.float64]  # [sample]
     dimensions: int
     metric: int
-    unit: bool  # whether every |x| is one
+    unit: bool  # whether every |x| is one, but for that rounding
 
 
 def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
@@ -60,60 +60,57 @@ def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
 
 def embed(curves: Curves, metric: Metric) -> Points:
     """The vectors whose chords give `metric`."""
-    samples = distinct_samples(curves.samples)
+    samples, c = distinct_samples(curves.samples), float(curves.smoothing)
+    total = 1 + c * curves.n_words
     # Fresh, writable arrays of fixed types: anything else would make numba compile again.
     indptr, indices = np.array(curves.indptr, np.int64), np.array(curves.indices, np.int32)
-    values = curves.values if len(samples) == len(curves.samples) else curves.values[:, list(samples)]
-    if metric == "cosine" and curves.smoothing:
-        indices = np.insert(indices, indptr[1:], curves.n_words)
-        values = np.insert(values, indptr[1:], 0, axis=0)
+    p = curves.values if len(samples) == len(curves.samples) else curves.values[:, list(samples)]
+    if metric == "cosine" and c:
+        indices, p = np.insert(indices, indptr[1:], curves.n_words), np.insert(p, indptr[1:], 0, axis=0)
         indptr += np.arange(len(indptr))
-    points = Points(
-        indptr,
-        indices,
-        _with_room(*values.shape),
-        np.zeros((len(curves), len(samples))),
-        np.array([sample.weight for sample in samples.values()]),
-        curves.n_words + 1,
-        METRICS.index(metric),
-        metric != "euclidean" and not curves.smoothing,
-    )
-    _embed(np.require(values, np.float32, ["C", "W"]), float(curves.smoothing), points)
-    return points
+    x = with_room(*p.shape)
+    if metric == "cosine":
+        x[:] = p
+        shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
+        norms = np.sqrt(2 * half_norms(indptr, x) + shared)
+        x /= np.repeat(norms.astype(np.float32), np.diff(indptr), axis=0)
+        if c:  # The coordinate that carries `shared`. Reflected, it is small and still not negative.
+            x[indptr[1:] - 1] = np.maximum(0, 1 - sqrt(shared) / norms)
+    elif metric == "euclidean":
+        np.divide(p, total, out=x)
+    elif c:
+        np.divide(p / sqrt(total), np.sqrt(np.add(p, c, dtype=np.float64)) + sqrt(c), out=x)
+    else:
+        np.sqrt(p, out=x)
+    weights, unit = np.array([sample.weight for sample in samples.values()]), metric != "euclidean" and not c
+    return Points(indptr, indices, x, half_norms(indptr, x), weights, curves.n_words + 1, METRICS.index(metric), unit)
 
 
-def _with_room(entries: int, samples: int) -> NDArray[np.float64]:
+def with_room(entries: int, samples: int) -> NDArray[np.float32]:
     """An array after whose end a vector load finds zeros."""
-    return np.zeros(entries * samples + LARGEST_GROUP)[: entries * samples].reshape(entries, samples)
+    memory = np.empty(entries * samples + v.DOUBLES, np.float32)
+    memory[entries * samples :] = 0
+    return memory[: entries * samples].reshape(entries, samples)
+
+
+def half_norms(indptr: NDArray[np.int64], values: NDArray[np.float32]) -> NDArray[np.float64]:
+    """Of `values` that have room after them."""
+    documents, samples = len(indptr) - 1, values.shape[1]
+    squares = np.empty(documents * samples + v.DOUBLES)
+    _add_squares(indptr, values, squares)
+    return squares[: documents * samples].reshape(documents, samples) / 2
 
 
 @compiled
-def _embed(histograms: NDArray[np.float32], c: float, points: Points) -> None:
-    values, metric = points.values, points.metric
-    total = 1 + c * (points.dimensions - 1)
-    shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
-    for row in range(len(points.half_norms)):
-        start, stop = np.uint64(points.indptr[row]), np.uint64(points.indptr[row + 1])
-        for sample in range(values.shape[1]):
-            # The stored float32 values sum to one only within 1e-7, which would decide ties.
-            mass = squares = 0.0
-            for entry in range(start, stop):
-                values[entry, sample] = histograms[entry, sample]
-                mass += values[entry, sample]
-                squares += values[entry, sample] * values[entry, sample]
-            norm = sqrt(squares / (mass * mass) + shared)
-            scale = 1 / (mass * (norm if metric == COSINE else total))
-            if metric == COSINE and c > 0:
-                # The coordinate that carries `shared`. Reflected, it is small and still not negative.
-                values[points.indptr[row + 1] - 1, sample] = max(0.0, 1 - sqrt(shared) / norm) / scale
-            floor, squares = sqrt(c / total), 0.0
-            for entry in range(start, stop):
-                x = values[entry, sample] * scale
-                if metric <= HELLINGER:
-                    x = x / (sqrt(x + floor * floor) + floor) if c > 0 else sqrt(x)
-                values[entry, sample] = x
-                squares += x * x
-            points.half_norms[row, sample] = squares / 2
+def _add_squares(indptr: NDArray[np.int64], values: NDArray[np.float32], squares: NDArray[np.float64]) -> None:
+    samples, zeros = values.shape[1], v.doubles(squares)
+    for row in range(len(indptr) - 1):
+        for first in range(0, samples, v.size(zeros)):
+            total = zeros
+            for entry in range(indptr[row], indptr[row + 1]):
+                x = v.load(values, entry * samples + first, zeros)
+                total = v.multiply_add(x, x, total)
+            v.store(squares, row * samples + first, total)  # the lanes past the last sample are overwritten next
 
 
 def take(points: Points, rows: NDArray[np.int64]) -> Points:
@@ -122,6 +119,6 @@ def take(points: Points, rows: NDArray[np.int64]) -> Points:
     return points._replace(
         indptr=offsets_of(lengths),
         indices=points.indices[entries],
-        values=np.take(points.values, entries, 0, _with_room(len(entries), len(points.weights))),
+        values=np.take(points.values, entries, 0, with_room(len(entries), len(points.weights))),
         half_norms=points.half_norms[rows],
     )

@@ -27,11 +27,14 @@ Number = type[np.float32] | type[np.uint16]
 Numbers = NDArray[Any]
 
 FREQUENT = 256
-FREQUENT_ALONE = 768
+FREQUENT_ALONE = 1024
 """With one sample a word takes less of the cache, so more of them are dense."""
 
-TILE_BYTES = 256 << 10
+TILE_BYTES = 512 << 10
 CACHE_LINE = 64
+
+AHEAD = 8
+"""Posting lists lie all over memory, so each is fetched this many lists before its turn."""
 
 NEGLIGIBLE = 1e-18
 """Smaller floats count as zero: their products would be subnormal, which is slow on many CPUs."""
@@ -61,22 +64,22 @@ class Panel(NamedTuple):
     owners: NDArray[np.int64]  # [rare entry]: its document
     lanes: Numbers  # [group, rare entry, padded sample]
     sums: Numbers  # [group, row of the tile, document x padded sample]
-    dots: NDArray[np.float32]  # [sample, document]: the products with the current row, in the number type's units
+    dots: Numbers  # [sample, document]: the products with the current row
     bounds: NDArray[np.float32]  # [2, document]: room for the caller's lower and upper bounds
 
 
-def _aligned_zeros(number: Any, *shape: int) -> Numbers:
+def aligned_zeros(number: Any, *shape: int) -> Numbers:
     """An array that starts on a cache line, so that no vector straddles two."""
     memory = np.zeros(prod(shape) + CACHE_LINE, number)
     start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
     return memory[start : start + prod(shape)].reshape(shape)
 
 
-def make_stream(points: Points, number: Number) -> Stream:
+def make_stream(points: Points, number: Number, frequent: int | None = None) -> Stream:
     samples = len(points.weights)
     groups = -(-samples // v.LARGEST_GROUP)
     group = -(-samples // groups)
-    frequent = FREQUENT if samples > 1 else FREQUENT_ALONE
+    frequent = frequent or (FREQUENT if samples > 1 else FREQUENT_ALONE)
     counts = np.bincount(points.indices, minlength=max(points.dimensions, frequent))
     entries = counts[:frequent].sum()
     counts[:frequent] = 0
@@ -85,10 +88,10 @@ def make_stream(points: Points, number: Number) -> Stream:
         frequent,
         np.zeros(len(points.indptr), np.int64),
         np.empty(entries, np.uint16),
-        _aligned_zeros(number, groups, entries, group),
+        aligned_zeros(number, groups, entries, group),
         postings,
         np.full(postings[-1], 2**32 - 1, np.uint32),
-        _aligned_zeros(number, groups, postings[-1], v.lane_count(group, 8 * number().itemsize)),
+        aligned_zeros(number, groups, postings[-1], v.lane_count(group, 8 * number().itemsize)),
         (number(),) * group,
     )
     _fill(points, stream, postings.copy())
@@ -103,13 +106,13 @@ def make_panel(points: Points, stream: Stream) -> Panel:
     # One more cache line a row: at a stride that is a power of two, the rows would compete for the same sets.
     stride = width * lanes + (CACHE_LINE // number.itemsize if lanes > 1 else 0)
     return Panel(
-        _aligned_zeros(number, groups, stream.frequent, group, width),
+        aligned_zeros(number, groups, stream.frequent, group, width),
         np.empty(entries, np.int64),
         np.empty(entries, np.int64),
-        _aligned_zeros(number, groups, entries, lanes),
-        _aligned_zeros(number, groups, max(64, TILE_BYTES // (number.itemsize * stride * groups)), stride),
-        _aligned_zeros(np.float32, groups * group, width),
-        _aligned_zeros(np.float32, 2, width),
+        aligned_zeros(number, groups, entries, lanes),
+        aligned_zeros(number, groups, max(64, TILE_BYTES // (number.itemsize * stride * groups)), stride),
+        aligned_zeros(number, groups * group, width),
+        aligned_zeros(np.float32, 2, width),
     )
 
 
@@ -119,7 +122,7 @@ def _copy_samples(points: Points, entry: int, stream: Stream, target: Numbers, p
     group, flat = len(stream.group), target.flat
     for index in range(len(target)):
         for sample in range(min(group, len(points.weights) - index * group)):
-            value = points.values[np.uint64(entry), np.uint64(index * group + sample)]
+            value: Any = np.float64(points.values[np.uint64(entry), np.uint64(index * group + sample)])
             if isinstance(stream.group[0], np.uint16):
                 value = min(ONE, np.ceil(value * ONE))
             flat[place + sample * step] = value if value > NEGLIGIBLE else 0.0
@@ -161,6 +164,7 @@ def hold(panel: Panel, points: Points, first: int, stream: Stream, cursors: NDAr
             if word < frequent:
                 _copy_samples(points, entry, stream, panel.dense, word * group * width + owner, width)
                 continue
+            v.prefetch(stream.documents, cursors[points.indices[min(entry + AHEAD, len(points.indices) - 1)]] - 1)
             posting = cursors[word] if start else stream.postings[word]
             while posting > stream.postings[word] and stream.documents[posting - 1] >= start:
                 posting -= 1
@@ -189,6 +193,10 @@ def multiply_rare(panel: Panel, rare: int, stream: Stream, start: int, stop: int
             mine = v.load(panel.lanes, (index * len(panel.cursors) + entry) * lanes, like)
             origin = (index * tile - start) * stride + panel.owners[entry] * lanes
             posting = panel.cursors[entry]
+            ahead = panel.cursors[np.uint64(min(entry + AHEAD, rare - 1))]
+            for line in range(2):
+                v.prefetch(stream.documents, ahead + 16 * line)
+                v.prefetch(stream.lanes, theirs + ahead * lanes + line * CACHE_LINE // stream.lanes.itemsize)
             while stream.documents[np.uint64(posting)] < stop:
                 place = origin + np.int64(stream.documents[np.uint64(posting)]) * stride
                 other = v.load(stream.lanes, theirs + posting * lanes, like)
@@ -210,4 +218,4 @@ def multiply_frequent(panel: Panel, stream: Stream, start: int, row: int) -> Non
         for entry in range(stream.starts[row], stream.starts[row + 1]):
             word = np.int64(stream.words[np.uint64(entry)])
             sums = v.add_scaled_rows(sums, panel.dense, dense + word * step, stream.values, values + entry * group)
-        v.store_as_floats(panel.dots, index * step, sums)
+        v.store_rows(panel.dots, index * step, sums)

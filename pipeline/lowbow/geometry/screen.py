@@ -23,10 +23,10 @@ from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import ROUNDING, Errors, dot_errors, padded, pair_errors
-from lowbow.geometry.jit import compiled, inlined
+from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS
 from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
-from lowbow.geometry.panel import Number
+from lowbow.geometry.panel import NEGLIGIBLE, ONE, Number, Numbers
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, keys_of, places_of
 
 LEAST = 1 / 256
@@ -46,31 +46,36 @@ class Summary(NamedTuple):
     peaks: NDArray[np.float32]  # [padded document]
 
 
+class Side(NamedTuple):
+    errors: Errors
+    peaks: NDArray[np.float32]
+    gates: Numbers  # [padded document]: with a smaller dot product, no other document is within its limit
+
+
 class Screen(NamedTuple):
     largest: np.float32
     coefficients: tuple[np.float32, ...]
-    held: Errors
-    streamed: Errors
-    held_peaks: NDArray[np.float32]
-    streamed_peaks: NDArray[np.float32]
+    peak: np.float32  # the highest of all
+    held: Side
+    streamed: Side
 
 
 def summarize(points: Points, number: Number) -> Summary:
     documents = len(points.half_norms)
-    values, peaks = np.empty((len(points.indices), 1)), np.empty(documents)
+    values, peaks = np.empty((len(points.indices), 1), np.float32), np.empty(documents)
     _summarize(points, LEAST if number is np.uint16 else 0.0, values, peaks)
     summary = points._replace(values=values, half_norms=np.full((documents, 1), 0.5), weights=np.ones(1))
     return Summary(summary, padded(peaks * (1 + 4 * ROUNDING)))
 
 
 @compiled
-def _summarize(points: Points, least: float, values: NDArray[np.float64], peaks: NDArray[np.float64]) -> None:
+def _summarize(points: Points, least: float, values: NDArray[np.float32], peaks: NDArray[np.float64]) -> None:
     for row in range(len(peaks)):
         peak = 1.0
         for entry in range(points.indptr[row], points.indptr[row + 1]):
             mean, largest = 1e-300, 0.0
             for sample in range(len(points.weights)):
-                square = points.values[np.uint64(entry), np.uint64(sample)] ** 2
+                square = np.float64(points.values[np.uint64(entry), np.uint64(sample)]) ** 2
                 mean += points.weights[sample] * square
                 largest = max(largest, square)
             values[entry, 0] = max(sqrt(mean), least)
@@ -81,16 +86,43 @@ def _summarize(points: Points, least: float, values: NDArray[np.float64], peaks:
 def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
     largest, series = LARGEST_DISTANCE[METRICS[held.points.metric]], _SERIES[held.points.metric]
     coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
-    mine, theirs = (dot_errors(x.points, number, 1) for x in (held, streamed))
-    return Screen(np.float32(largest * (1 - 32 * ROUNDING)), coefficients, mine, theirs, held.peaks, streamed.peaks)
+    shut = np.array(ONE, number)
+    mine, theirs = (
+        Side(dot_errors(x.points, number, 1), x.peaks, np.full(len(x.peaks), shut)) for x in (held, streamed)
+    )
+    peak = max(held.peaks.max(), streamed.peaks.max())
+    return Screen(
+        np.float32(largest * (1 - 48 * ROUNDING)), coefficients, peak, mine, mine if held is streamed else theirs
+    )
+
+
+@called
+def set_gate(screen: Screen, side: Side, document: Any, limit: Any) -> None:
+    """Solve the bound for B, as if the other document had the highest peak.
+
+    With q(B) = G(m) / m, which rises, the root B = gap / q(B) lies below gap / q(0) and so above gap / q(gap / q(0)).
+    """
+    gap = screen.largest * (1 - 8 * ROUNDING) - limit
+    most, slope = min(1.0, gap / screen.coefficients[0] * side.peaks[document] * screen.peak), 0.0
+    for power in range(len(screen.coefficients) - 1, -1, -1):
+        slope = slope * max(most, 0.0) + float(screen.coefficients[power])
+    gate = (gap / slope - side.errors.slips[document]) / side.errors.factors[document] * (1 - 8 * ROUNDING)
+    side.gates[document] = min(max(gate, 1 if isinstance(side.gates[0], np.uint16) else NEGLIGIBLE**2), ONE)
 
 
 @inlined
-def screened(screen: Screen, dots: NDArray[np.float32], first: int, row: int, like: Any) -> Any:
+def passes(screen: Screen, dots: Numbers, first: int, row: int, like: Any) -> Any:
+    """A mask of the pairs that get through either document's gate. It costs a tenth of the bound."""
+    gates = v.minimum(v.load(screen.held.gates, first, like), screen.streamed.gates[np.uint64(row)])
+    return v.at_most(gates, v.load(dots, 0, like))
+
+
+@inlined
+def screened(screen: Screen, dots: Numbers, first: int, row: int, like: Any) -> Any:
     """The bound from the streamed `row` to the panel of held documents from `first` on."""
-    factors, slips = pair_errors(screen.held, screen.streamed, first, row, like)
+    factors, slips = pair_errors(screen.held.errors, screen.streamed.errors, first, row, like)
     mean = v.multiply_add(v.load(dots, 0, like), factors, slips)
-    most = v.minimum(mean * v.load(screen.held_peaks, first, like) * screen.streamed_peaks[row], 1.0)
+    most = v.minimum(mean * v.load(screen.held.peaks, first, like) * screen.streamed.peaks[row], 1.0)
     return screen.largest - mean * v.polynomial(screen.coefficients, most)
 
 

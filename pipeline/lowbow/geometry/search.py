@@ -30,7 +30,16 @@ from lowbow.geometry.panel import (
     multiply_rare,
 )
 from lowbow.geometry.ranking import Keys, best
-from lowbow.geometry.screen import Screen, Summary, fill_with_strangers, make_screen, screened, summarize
+from lowbow.geometry.screen import (
+    Screen,
+    Summary,
+    fill_with_strangers,
+    make_screen,
+    passes,
+    screened,
+    set_gate,
+    summarize,
+)
 from lowbow.geometry.shortlists import Shortlists, finish, make_shortlists, offer
 
 DEGREE = 3
@@ -171,6 +180,10 @@ def _scan(
     """
     like = v.across_documents(stream.group)
     width, tile, rows = v.size(like), panel.sums.shape[1], len(theirs.counts)
+    if screen is not None:
+        for side, lists in (screen.held, mine), (screen.streamed, theirs):
+            for document in range(len(lists.counts)):
+                set_gate(screen, side, document, lists.limits[document])
     for first in firsts:
         rare = hold(panel, held, first, stream, cursors, first if triangle else 0)
         for start in range(first if triangle else 0, rows, tile):
@@ -179,13 +192,15 @@ def _scan(
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
                 lowers: Any = like
+                alive = -1
                 if screen is not None:
+                    alive = passes(screen, panel.dots, first, row, v.numbers_across_documents(stream.group))
+                    if not alive:
+                        continue
                     lowers = screened(screen, panel.dots, first, row, like)
                 if bounds is not None:
                     lowers = bound(bounds[0], panel.dots, first, row, like)
-                alive = v.at_most(lowers, v.maximum(v.load(mine.limits, first, like), theirs.limits[row]))
-                if screen is not None:
-                    alive &= ~v.at_most(v.load(panel.dots, 0, like), 0.0)
+                alive &= v.at_most(lowers, v.maximum(v.load(mine.limits, first, like), theirs.limits[row]))
                 if not alive:
                     continue
                 uppers = like + np.inf
@@ -201,5 +216,8 @@ def _scan(
                     if document >= end:
                         break
                     low, high = panel.bounds[0, lane], panel.bounds[1, lane]
-                    offer(mine, ruler, np.uint32(document), np.uint32(row), low, high)
-                    offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high)
+                    shortened = offer(mine, ruler, np.uint32(document), np.uint32(row), low, high)
+                    shortened |= offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high)
+                    if screen is not None and shortened:
+                        set_gate(screen, screen.held, document, mine.limits[document])
+                        set_gate(screen, screen.streamed, row, theirs.limits[row])

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.bounds import padded
 from lowbow.geometry.exact import Ruler, expect, mark, measure
+from lowbow.geometry.heaps import distance_of, key_of, push, sink
 from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.metrics import Points
 from lowbow.geometry.ranking import NOBODY, Keys
@@ -38,27 +39,19 @@ def make_shortlists(
 
 
 @inlined
-def _key(distance: Any, place: Any) -> Any:
-    return np.int64(np.float32(distance if distance > 0 else 0).view(np.int32)) << 32 | place
-
-
-@inlined
-def _distance(key: Any) -> Any:
-    return np.int32(key >> 32).view(np.float32)
-
-
-@inlined
-def offer(lists: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, high: Any) -> None:
-    """Shortlist `row`, whose distance lies from `low` to `high`, if it may be near enough."""
+def offer(lists: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, high: Any) -> Any:
+    """Shortlist `row`, at a distance from `low` to `high`, if it may be near enough. True if that measured any."""
     limit = lists.limits[document]
     if low <= limit:
         if high < limit:
-            _push(lists.uppers, lists.limits, document, _key(high, row))
+            push(lists.uppers, lists.limits, document, key_of(high, row))
         count = lists.counts[document]
-        lists.waiting[document, np.uint32(count)] = -_key(low, row)
+        lists.waiting[document, np.uint32(count)] = -key_of(low, row)
         lists.counts[document] = count + 1
         if count + 1 == lists.waiting.shape[1]:
             _shorten(lists, ruler, np.int64(document), lists.waiting.shape[1] // 2)
+            return True
+    return False
 
 
 @compiled
@@ -76,7 +69,7 @@ def _shorten(lists: Shortlists, ruler: Ruler, document: Any, most: Any) -> None:
         kept = 0
         for slot in range(count):
             waiting[document, kept] = key = waiting[document, slot]
-            kept += _distance(-key) <= limits[document]
+            kept += distance_of(-key) <= limits[document]
         count = np.int64(kept)
         if count <= most:
             break
@@ -84,39 +77,18 @@ def _shorten(lists: Shortlists, ruler: Ruler, document: Any, most: Any) -> None:
             marked = True
             mark(ruler, lists.points, document, marked)
         for slot in range(count // 2 - 1, -1, -1):
-            _sink(waiting, document, slot, count, waiting[document, slot])
+            sink(waiting, document, slot, count, waiting[document, slot])
         for _ in range(min(count, lists.nearest.shape[1]) if most else count):
             key = -waiting[document, 0]
-            if _distance(key) > limits[document]:
+            if distance_of(key) > limits[document]:
                 break
             count -= 1
-            _sink(waiting, document, np.int64(0), count, waiting[document, count])
+            sink(waiting, document, np.int64(0), count, waiting[document, count])
             expect(lists.others, -waiting[document, 0] & 0xFFFFFFFF)
             row = key & 0xFFFFFFFF
             distance = measure(ruler, lists.points, document, lists.others, row, float(limits[document]))
             if np.float32(distance) <= limits[document]:
-                _push(lists.nearest, limits, document, _key(distance, lists.places[row]))
+                push(lists.nearest, limits, document, key_of(distance, lists.places[row]))
     if marked:
         mark(ruler, lists.points, document, not marked)
     lists.counts[document] = count
-
-
-@inlined
-def _push(heaps: Keys, limits: NDArray[np.float32], document: Any, key: Any) -> None:
-    """Let a neighbour replace the furthest in a document's heap, and lower the limit to the new furthest."""
-    if key < heaps[document, 0]:
-        _sink(heaps, np.int64(document), np.int64(0), heaps.shape[1], key)
-        limits[document] = min(limits[document], _distance(heaps[document, 0]))
-
-
-@called
-def _sink(heaps: Keys, document: Any, slot: Any, size: Any, key: Any) -> None:
-    """Put `key` at `slot` of a max-heap, or as far below it as it belongs."""
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        child += heaps[document, np.uint64(min(child + 1, size - 1))] > heaps[document, np.uint64(child)]
-        if heaps[document, np.uint64(child)] <= key:
-            break
-        heaps[document, np.uint64(slot)] = heaps[document, np.uint64(child)]
-        slot = child
-    heaps[document, np.uint64(slot)] = key

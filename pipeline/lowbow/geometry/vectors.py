@@ -23,6 +23,9 @@ REGISTER = 512 if "+avx512bw" in FEATURES else 256 if "+avx" in FEATURES else 12
 LARGEST_GROUP = 6
 """Two accumulators a sample must fit in sixteen registers, with room to work."""
 
+DOUBLES = 8
+"""Samples in one pass in float64."""
+
 WIDEST_PANEL = 64
 """A mask has a bit for each document."""
 
@@ -106,9 +109,13 @@ def _splat(builder: Any, number: Any, count: int) -> Any:
 
 
 def _spread(builder: Any, *operands: Any) -> list[Any]:
-    """The operands, with each float repeated to the length of the vectors among them."""
-    count = next(x.type.count for x in operands if x.type != _FLOAT)
-    return [_splat(builder, x, count) if x.type == _FLOAT else x for x in operands]
+    """The operands, with each number repeated to the length of the vectors among them."""
+    count = next(x.type.count for x in operands if isinstance(x.type, ir.VectorType))
+    return [x if isinstance(x.type, ir.VectorType) else _splat(builder, x, count) for x in operands]
+
+
+def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    return (builder.icmp_unsigned if a.type.element == _NUMBERS[16] else builder.fcmp_ordered)(relation, a, b)
 
 
 def _address(builder: Any, data: Any, offset: Any, kind: Any, further: int = 0) -> Any:
@@ -117,13 +124,13 @@ def _address(builder: Any, data: Any, offset: Any, kind: Any, further: int = 0) 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
-    name += f".v{kind.count}{'f32' if kind.element == _FLOAT else 'i16'}"
+    name += f".v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [kind] * len(vectors))
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), vectors)
 
 
 def _multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    if a.type.element == _FLOAT:
+    if a.type.element != _NUMBERS[16]:
         return _call(builder, "llvm.fmuladd", a, b, c)
     wide = ir.VectorType(_INT, a.type.count)
     product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
@@ -144,16 +151,22 @@ def across_documents(builder: Any, group: Any) -> Any:
     return ir.Constant(ir.VectorType(_FLOAT, panel_width(len(group), _bits(group[0].type))), None)
 
 
+@_operation(lambda group: Vector(panel_width(len(group), group.dtype.bitwidth), group.dtype.bitwidth))
+def numbers_across_documents(builder: Any, group: Any) -> Any:
+    """The same, of the group's type."""
+    return ir.Constant(ir.VectorType(group[0].type, panel_width(len(group), _bits(group[0].type))), None)
+
+
 @_operation(lambda group: Vector(lane_count(len(group), group.dtype.bitwidth), group.dtype.bitwidth))
 def across_samples(builder: Any, group: Any) -> Any:
     """Zeros of the group's type, one for each sample once it is padded."""
     return ir.Constant(ir.VectorType(group[0].type, lane_count(len(group), _bits(group[0].type))), None)
 
 
-@_operation(lambda data: Vector(LARGEST_GROUP, 64))
+@_operation(lambda data: Vector(DOUBLES, 64))
 def doubles(builder: Any, data: Any) -> Any:
-    """Zeros for one group of samples of a float64 array."""
-    return ir.Constant(ir.VectorType(_NUMBERS[64], LARGEST_GROUP), None)
+    """Zeros in float64, for one group of samples."""
+    return ir.Constant(ir.VectorType(_NUMBERS[64], DOUBLES), None)
 
 
 @_operation(lambda vector: types.intp)
@@ -163,7 +176,12 @@ def size(builder: Any, vector: Any) -> Any:
 
 @_elementwise
 def load(builder: Any, data: Any, offset: Any, like: Any) -> Any:
-    return builder.load(_address(builder, data, offset, like.type), align=2)
+    """As many numbers as `like` has, converted to its type if that is a wider one."""
+    stored = ir.VectorType(data.type.pointee, like.type.count)
+    vector = builder.load(_address(builder, data, offset, stored), align=2)
+    if stored == like.type:
+        return vector
+    return (builder.fpext if stored.element == _FLOAT else builder.uitofp)(vector, like.type)
 
 
 @_operation(lambda *_: types.none)
@@ -194,13 +212,13 @@ def square_root(builder: Any, vector: Any) -> Any:
 @_elementwise
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     a, b = _spread(builder, a, b)
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.select(_compare(builder, ">", a, b), a, b)
 
 
 @_elementwise
 def minimum(builder: Any, a: Any, b: Any) -> Any:
     a, b = _spread(builder, a, b)
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    return builder.select(_compare(builder, "<", a, b), a, b)
 
 
 @_elementwise
@@ -216,7 +234,7 @@ def polynomial(builder: Any, coefficients: Any, x: Any) -> Any:
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A mask whose bit i says that a <= b in lane i."""
     a, b = _spread(builder, a, b)
-    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(a.type.count)), ir.IntType(64))
+    return builder.zext(builder.bitcast(_compare(builder, "<=", a, b), ir.IntType(a.type.count)), ir.IntType(64))
 
 
 @_operation(lambda mask: types.int64)
@@ -272,11 +290,9 @@ def add_scaled_rows(builder: Any, sums: Any, rows: Any, offset: Any, factors: An
 
 
 @_operation(lambda *_: types.none)
-def store_as_floats(builder: Any, data: Any, offset: Any, rows: Any) -> None:
-    kind = ir.VectorType(_FLOAT, rows[0].type.count)
+def store_rows(builder: Any, data: Any, offset: Any, rows: Any) -> None:
     for i, row in enumerate(rows):
-        floats = row if row.type == kind else builder.uitofp(row, kind)
-        builder.store(floats, _address(builder, data, offset, kind, i * kind.count), align=4)
+        builder.store(row, _address(builder, data, offset, row.type, i * row.type.count), align=2)
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:

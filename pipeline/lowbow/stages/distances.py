@@ -15,7 +15,7 @@ from lowbow.storage import folder
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
-STAGE = Stage("distances", 1)
+STAGE = Stage("distances", 2)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lowbow.stages.catalog import Labels, Selection
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
-STAGE = Stage("evaluate", 1)
+STAGE = Stage("evaluate", 2)
 
 
 def plan(

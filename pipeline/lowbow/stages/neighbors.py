@@ -16,7 +16,7 @@ from lowbow.stages.layout import Span, budget, lay_out, spans_of, waves
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
-STAGE = Stage("neighbors", 1)
+STAGE = Stage("neighbors", 2)
 
 
 @dataclass(frozen=True)
