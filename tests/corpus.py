@@ -38,6 +38,16 @@ def messages(count, seed=0, first=0):
     }
 
 
+def topical(count, seed=0, first=0, topics=40):
+    """Columns of a corpus whose documents have near neighbours: half of their words are their topic's."""
+    rng = np.random.default_rng(seed)
+    chosen, rows = rng.integers(topics, size=count), []
+    for topic, text in zip(chosen, texts(count, seed, longest=20), strict=True):
+        words = [*text.split(), *(f"t{topic}x{int(word)}" for word in 60 ** rng.random(12))]
+        rows.append(" ".join(rng.permutation(words)))
+    return {"id": list(range(first, first + count)), "text": rows, "topic": chosen}
+
+
 def write(path, columns, **options):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(pa.table(columns), path, **options)

@@ -11,6 +11,12 @@ def echo(draft, number):
     return {"number": number}
 
 
+def add_up(draft, parts, awaited):
+    while awaited and not Path(awaited).exists():
+        time.sleep(0.01)
+    return {"number": sum(part.facts()["number"] for part in parts)}
+
+
 def fail(draft, times, code):
     with Path("attempts").open("a") as file:
         file.write("x")

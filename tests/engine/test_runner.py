@@ -12,9 +12,9 @@ from corpus import tables
 from lowbow import LowbowError
 from lowbow.engine import runner, workers
 from lowbow.engine.runner import Runner
-from lowbow.engine.task import Stage, perform
+from lowbow.engine.task import Stage, Tasks, perform
 from lowbow.storage import folder
-from tasks import die, echo, fail, retire
+from tasks import add_up, die, echo, fail, retire
 
 STAGE = Stage("test", 1)
 
@@ -49,6 +49,16 @@ def test_tasks_in_flight_are_bounded(root):
     assert [part.facts()["number"] for part in parts] == [number % 40 for number in range(50)]
     assert len(submitted) == 40
     assert max(seen) <= 2 * runner.IN_FLIGHT
+
+
+def test_a_task_waits_for_the_parts_that_it_reads_and_for_no_others(root):
+    tasks = Tasks(STAGE, root)
+    slow = tasks.add(add_up, [], "quick is done")
+    quick = tasks.add(add_up, [tasks.add(echo, 1), tasks.add(echo, 2)], None)
+    total = tasks.add(add_up, [slow, quick, quick], None)
+    with Runner(workers.in_threads(3), [lambda _: quick.exists() and Path("quick is done").touch()]) as run:
+        run.run(tasks)
+    assert total.facts()["number"] == 6
 
 
 def test_a_passing_error_is_retried(root):

@@ -15,7 +15,7 @@ import reference
 from corpus import messages, run, tables, write
 from lowbow import InputError
 from lowbow.geometry import search
-from lowbow.stages.layout import Span, waves
+from lowbow.stages.layout import Span, one_wave, waves
 
 
 def awkward(count=150):
@@ -108,15 +108,20 @@ def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small,
     assert chosen == tables(lowbow.run(awkward(), "plain"))
 
 
-@given(st.integers(0, 40), st.integers(0, 5), st.integers(0, 5))
-def test_each_pair_of_blocks_meets_once(both, asking, offering):
-    kinds = [(True, True)] * both + [(True, False)] * asking + [(False, True)] * offering
+@given(st.integers(0, 30), st.lists(st.integers(0, 4), min_size=5, max_size=5))
+def test_each_pair_of_blocks_meets_once_unless_both_are_settled(ring, counts):
+    kinds = [(*kind, settled) for settled in (False, True) for kind in ((True, True), (True, False), (False, True))]
+    kinds = [kind for kind, count in zip(kinds, [ring, *counts], strict=True) for _ in range(count)]
     spans = [Span(number, 0, 1, *kind) for number, kind in enumerate(kinds)]
-    met = [
-        tuple(sorted([span.number, other.number])) for wave in waves(spans) for span, others in wave for other in others
+    wanted = [
+        (a.number, b.number)
+        for a, b in combinations_with_replacement(spans, 2)
+        if ((a.asks and b.offers) or (b.asks and a.offers)) and not (a.settled and b.settled)
     ]
-    pairs = combinations_with_replacement(spans, 2)
-    assert sorted(met) == [(a.number, b.number) for a, b in pairs if (a.asks and b.offers) or (b.asks and a.offers)]
+    for plan in waves(spans), [one_wave(spans)]:
+        meetings = [(span, other) for wave in plan for span, others in wave for other in others]
+        assert sorted(tuple(sorted([span.number, other.number])) for span, other in meetings) == wanted
+        assert all(span.asks and other.offers for span, other in meetings)
 
 
 def test_tasks_grow_with_the_blocks_not_with_their_pairs():

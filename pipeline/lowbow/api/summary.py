@@ -36,6 +36,9 @@ def result_summary(root: Path, manifest: Manifest) -> Record:
         "pinned": manifest.fit.get("pinned", False),
         "settings": manifest.settings,
     }
+    if search := manifest.searches.get("neighbors"):
+        summary["search"] = search["found"]
+        summary["recall"] = search["found"].get("recall", 1.0)
     if scores:
         summary["evaluation"] = {
             **dict.fromkeys(["accuracy", "macro_f1", "micro_f1"]),
@@ -68,6 +71,14 @@ def warn_of_problems(root: Path, manifest: Manifest) -> None:
         else:
             fix = "Check its limits" + (", and that the training rows are like the rest." if "split" in names else ".")
         log.warning("%.0f%% of the tokens are not in the vocabulary. %s", 100 * unknown, fix)
+    for search in manifest.searches.values():
+        found, target = search["found"], manifest.settings["neighbors"]["recall"]
+        if found.get("recall", 1) < target:
+            log.warning(
+                "The approximate search's recall on a sample is %.3f ± %.3f, below its target of %s. "
+                "Raise neighbors.recall if that is too little.",
+                *(found["recall"], found["error"], target),
+            )
     if "label" in names and not catalog["labels"]:
         log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
     unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]

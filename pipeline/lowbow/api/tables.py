@@ -13,7 +13,7 @@ from lowbow.api.summary import result_summary
 from lowbow.errors import InputError
 from lowbow.job.schema import CurveSettings
 from lowbow.stages.distances import Tiles, open_tiles
-from lowbow.stages.neighbors import read_lists
+from lowbow.stages.lists import read_lists
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.columns import TEXT, is_list
 from lowbow.storage.manifests import Manifest

@@ -92,6 +92,8 @@ def _result(summary: Summary) -> list[str]:
         lines.append(
             _line("neighbors", f"{many} nearest to {who}{among}, by {settings['distance']['metric']} distance")
         )
+        if wanted["method"] == "approximate":
+            lines.append(_line("recall", _recall(summary["search"])))
     if "evaluation" in summary:
         lines.append(_line("evaluation", _scores(summary["evaluation"])))
     elif summary["until"] == "evaluate":
@@ -99,6 +101,12 @@ def _result(summary: Summary) -> list[str]:
             _line("evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)")
         )
     return lines
+
+
+def _recall(search: Summary) -> str:
+    if search["method"] == "exact":
+        return "1, as an exact search was no slower here"
+    return f"{search['recall']:.3f} ± {search['error']:.3f}, measured on {count(search['sample'], 'document')}"
 
 
 def _scores(scores: Summary) -> str:

@@ -3,13 +3,14 @@
 import errno
 import math
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from lowbow.engine.order import Backlog
 from lowbow.engine.task import Task
 from lowbow.engine.workers import Workers
 from lowbow.errors import LowbowError
@@ -49,20 +50,19 @@ class Runner(ExitStack):
         self.stages: dict[str, Progress] = {}
         self._start, self._listeners = workers, listeners
         self._workers: Workers | None = None
-        self._threads, self._counted = 0, -math.inf
+        self.threads, self._counted = 0, -math.inf
         self._manned: float | None = None  # when there last was a worker
 
     def one(self, task: Task) -> Part:
         return self.run([task])[0]
 
-    def run(self, *waves: Sequence[Task]) -> list[Part]:
-        """Finish each wave of one stage before the next. Returns the parts of the last wave."""
-        tasks = [task for wave in waves for task in wave]
+    def run(self, tasks: Sequence[Task]) -> list[Part]:
+        """Finish some tasks of one stage, and return their parts."""
         if not tasks:
             return []
         progress = self._progress(tasks[0].part.stage)
         started = time.perf_counter() - progress.seconds
-        missing = {key: task for key, task in self._plan(progress, tasks).items() if not task.part.exists()}
+        missing = [task for task in self._plan(progress, tasks).values() if not task.part.exists()]
         progress.reused = len(progress.keys) - progress.run - len(missing)
 
         def report(finished: int) -> None:
@@ -72,9 +72,9 @@ class Runner(ExitStack):
                 listener(progress)
 
         report(0)
-        for wave in waves:
-            self._finish(deque(missing.pop(task.part.key) for task in wave if task.part.key in missing), report)
-        return [task.part for task in waves[-1]]
+        if missing:
+            self._finish(Backlog(missing), report)
+        return [task.part for task in tasks]
 
     def reuse(self, stage: str, keys: Sequence[str]) -> None:
         """Count the tasks of an earlier run whose result this run keeps."""
@@ -88,7 +88,7 @@ class Runner(ExitStack):
         return self.stages.setdefault(stage, Progress(stage))
 
     @staticmethod
-    def _plan(progress: Progress, tasks: list[Task]) -> dict[str, Task]:
+    def _plan(progress: Progress, tasks: Sequence[Task]) -> dict[str, Task]:
         new = {task.part.key: task for task in tasks if task.part.key not in progress.keys}
         progress.keys.update(dict.fromkeys(new))
         return new
@@ -97,24 +97,21 @@ class Runner(ExitStack):
         """The workers' threads, as last seen. Asking costs a round trip to the scheduler."""
         now = time.monotonic()
         if now - self._counted >= COUNT_SECONDS:
-            self._threads, self._counted = workers.threads(), now
-            if self._threads or self._manned is None:
+            self.threads, self._counted = workers.threads(), now
+            if self.threads or self._manned is None:
                 self._manned = now
             elif now - self._manned > workers.patience:
                 raise LowbowError(f"Every worker has gone, most likely for lack of memory. {_RESUME}")
-        return self._threads
+        return self.threads
 
-    def _finish(self, waiting: deque[Task], report: Callable[[int], None]) -> None:
-        if not waiting:
-            return
+    def _finish(self, backlog: Backlog, report: Callable[[int], None]) -> None:
         workers = self._workers = self._workers or self.enter_context(self._start)
         done: SimpleQueue[Any] = SimpleQueue()
         flying: dict[Any, Task] = {}
         attempts: Counter[str] = Counter()
         try:
-            while waiting or flying:
-                for _ in range(min(IN_FLIGHT * max(1, self._count(workers)) - len(flying), len(waiting))):
-                    task = waiting.popleft()
+            while backlog.unfinished:
+                for task in backlog.take(IN_FLIGHT * max(1, self._count(workers)) - len(flying)):
                     future = workers.submit(task)
                     flying[future] = task
                     future.add_done_callback(done.put)
@@ -125,9 +122,10 @@ class Runner(ExitStack):
                 task = flying.pop(future)
                 attempts[task.part.key] += 1
                 if _succeeded(future, task, attempts[task.part.key]):
+                    backlog.finish(task)
                     report(1)
                 else:
-                    waiting.append(task)
+                    backlog.put_back(task)
         finally:
             for future in flying:
                 future.cancel()

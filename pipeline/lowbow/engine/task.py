@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
@@ -20,6 +20,19 @@ class Task:
     part: Part
     function: Callable[..., Record]
     inputs: tuple[Any, ...]
+
+    def needs(self) -> set[str]:
+        """The keys of the parts among its inputs."""
+        keys, rest = set(), list(self.inputs)
+        while rest:
+            value = rest.pop()
+            if isinstance(value, Part):
+                keys.add(value.key)
+            elif isinstance(value, list | tuple):
+                rest += value
+            elif is_dataclass(value):
+                rest += vars(value).values()
+        return keys
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,19 @@ class Stage:
         return Task(Part(root, self.name, key), function, inputs)
 
 
+class Tasks(list[Task]):
+    """Tasks of one stage, as they are planned. One that reads another's part comes after it."""
+
+    def __init__(self, stage: Stage, root: Path) -> None:
+        self._stage, self._root = stage, root
+
+    def add(
+        self, function: Callable[Concatenate[Draft, Inputs], Record], *inputs: Inputs.args, **named: Inputs.kwargs
+    ) -> Part:
+        self.append(self._stage.task(self._root, function, *inputs, **named))
+        return self[-1].part
+
+
 def perform(task: Task, version: str) -> None:
     """Do a task where this is called. Its result goes to the store, never back to the driver."""
     if version != __version__:
@@ -60,4 +86,4 @@ def perform(task: Task, version: str) -> None:
     except BaseException:
         draft.discard()
         raise
-    draft.publish(facts, time.perf_counter() - started)
+    draft.publish(task.function.__name__, facts, time.perf_counter() - started)

@@ -18,11 +18,11 @@ class Thinned(NamedTuple):
 
 def fingerprints(curves: Curves) -> NDArray[np.uint64]:
     """128 bits for each document, equal for equal curves: [document, 2]."""
-    indices, values = np.ascontiguousarray(curves.indices), np.ascontiguousarray(curves.values)
-    digests = (
-        xxhash.xxh3_128_digest(values[start:stop].data, seed=xxhash.xxh3_64_intdigest(indices[start:stop].data))
-        for start, stop in pairwise(curves.indptr.tolist())
-    )
+    indices, values = (np.ascontiguousarray(x).reshape(-1).data for x in (curves.indices, curves.values))
+    digest, seed, samples = xxhash.xxh3_128_digest, xxhash.xxh3_64_intdigest, curves.values.shape[1]
+    digests = [
+        digest(values[a * samples : b * samples], seed(indices[a:b])) for a, b in pairwise(curves.indptr.tolist())
+    ]
     return np.frombuffer(b"".join(digests), np.uint64).reshape(-1, 2)
 
 

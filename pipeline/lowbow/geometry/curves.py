@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lowbow.geometry.kernels import Sample, token_weights
+from lowbow.geometry.kernels import Sample
 from lowbow.ragged import batches, offsets_of, spans
 
 BATCH_TOKENS = 1 << 20
@@ -91,30 +91,11 @@ def build_curves(
     At each sample p(j) is the kernel's integral over the tokens of word j, times the word's weight, scaled to
     sum to one.
     """
+    from lowbow.geometry.histograms import histograms  # which loads numba
+
     pieces = []
     for start, stop in list(batches(offsets, BATCH_TOKENS)) or [(0, 0)]:
         lengths, words = np.diff(offsets[start : stop + 1]), tokens[offsets[start] : offsets[stop]]
-        arrays = _histograms(lengths, words, word_weights, samples)
+        arrays = histograms(lengths, words, word_weights, samples)
         pieces.append(Curves(*arrays, len(word_weights), samples, smoothing))
     return concatenate(pieces)
-
-
-def _histograms(
-    lengths: NDArray[np.int64],
-    tokens: NDArray[np.int32],
-    word_weights: NDArray[np.float64],
-    samples: tuple[Sample, ...],
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    documents = len(lengths)
-    keys, entry_of_token = np.unique(np.repeat(np.arange(documents) << 32, lengths) | tokens, return_inverse=True)
-    row_of_entry, indices = keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)
-
-    # A token's weight depends only on its place and the document's length: one table serves each length.
-    distinct = np.unique(lengths[lengths > 0])
-    in_table = spans(offsets_of(distinct)[np.searchsorted(distinct, lengths)], lengths)
-    entry_weights = word_weights[indices]
-    values = np.empty((len(keys), len(samples)), np.float32)
-    for column, sample in enumerate(samples):
-        mass = np.bincount(entry_of_token, token_weights(sample, distinct)[in_table], len(keys)) * entry_weights
-        values[:, column] = mass / np.bincount(row_of_entry, mass, documents)[row_of_entry]
-    return offsets_of(np.bincount(row_of_entry, minlength=documents)), indices, values

@@ -58,32 +58,34 @@ def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
         )
 
 
-def embed(curves: Curves, metric: Metric) -> Points:
-    """The vectors whose chords give `metric`."""
-    samples, c = distinct_samples(curves.samples), float(curves.smoothing)
-    total = 1 + c * curves.n_words
+def embed(curves: Curves | list[Curves], metric: Metric) -> Points:
+    """The vectors whose chords give `metric`, of one set of curves or of several in a row."""
+    pieces = curves if isinstance(curves, list) else [curves]
+    samples, c, words = distinct_samples(pieces[0].samples), float(pieces[0].smoothing), pieces[0].n_words
+    columns = slice(None) if len(samples) == len(pieces[0].samples) else list(samples)
     # Fresh, writable arrays of fixed types: anything else would make numba compile again.
-    indptr, indices = np.array(curves.indptr, np.int64), np.array(curves.indices, np.int32)
-    p = curves.values if len(samples) == len(curves.samples) else curves.values[:, list(samples)]
+    indptr = offsets_of(np.concatenate([np.diff(piece.indptr) for piece in pieces]))
+    indices = np.concatenate([piece.indices for piece in pieces], dtype=np.int32)
+    histograms = [piece.values[:, columns] for piece in pieces]
     if metric == "cosine" and c:
-        indices, p = np.insert(indices, indptr[1:], curves.n_words), np.insert(p, indptr[1:], 0, axis=0)
+        histograms = [np.insert(np.concatenate(histograms), indptr[1:], 0, axis=0)]
+        indices = np.insert(indices, indptr[1:], words)
         indptr += np.arange(len(indptr))
-    x = with_room(*p.shape)
+    x, total = np.concatenate(histograms, out=with_room(len(indices), len(samples))), 1 + c * words
     if metric == "cosine":
-        x[:] = p
         shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
         norms = np.sqrt(2 * half_norms(indptr, x) + shared)
         x /= np.repeat(norms.astype(np.float32), np.diff(indptr), axis=0)
         if c:  # The coordinate that carries `shared`. Reflected, it is small and still not negative.
             x[indptr[1:] - 1] = np.maximum(0, 1 - sqrt(shared) / norms)
     elif metric == "euclidean":
-        np.divide(p, total, out=x)
+        x /= total
     elif c:
-        np.divide(p / sqrt(total), np.sqrt(np.add(p, c, dtype=np.float64)) + sqrt(c), out=x)
+        x /= (np.sqrt(np.add(x, c, dtype=np.float64)) + sqrt(c)) * sqrt(total)
     else:
-        np.sqrt(p, out=x)
+        np.sqrt(x, out=x)
     weights, unit = np.array([sample.weight for sample in samples.values()]), metric != "euclidean" and not c
-    return Points(indptr, indices, x, half_norms(indptr, x), weights, curves.n_words + 1, METRICS.index(metric), unit)
+    return Points(indptr, indices, x, half_norms(indptr, x), weights, words + 1, METRICS.index(metric), unit)
 
 
 def with_room(entries: int, samples: int) -> NDArray[np.float32]:

@@ -32,6 +32,7 @@ FREQUENT_ALONE = 1024
 
 TILE_BYTES = 512 << 10
 CACHE_LINE = 64
+HUGE_PAGE = 2 << 20
 
 AHEAD = 8
 """Posting lists lie all over memory, so each is fetched this many lists before its turn."""
@@ -69,17 +70,22 @@ class Panel(NamedTuple):
 
 
 def aligned_zeros(number: Any, *shape: int) -> Numbers:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    memory = np.zeros(prod(shape) + CACHE_LINE, number)
-    start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
-    return memory[start : start + prod(shape)].reshape(shape)
+    """An array that starts on a cache line, so that no vector straddles two.
+
+    A large one starts on a huge page, which NumPy asks for from 4 MB on. Its lines then spread evenly over the cache.
+    """
+    size = prod(shape) * np.dtype(number).itemsize
+    unit = HUGE_PAGE if size > HUGE_PAGE // 32 else CACHE_LINE
+    memory = np.zeros(size + 2 * unit, np.uint8)
+    start = -memory.ctypes.data % unit
+    return np.ndarray(shape, number, memory, start)
 
 
-def make_stream(points: Points, number: Number, frequent: int | None = None) -> Stream:
+def make_stream(points: Points, number: Number) -> Stream:
     samples = len(points.weights)
     groups = -(-samples // v.LARGEST_GROUP)
     group = -(-samples // groups)
-    frequent = frequent or (FREQUENT if samples > 1 else FREQUENT_ALONE)
+    frequent = FREQUENT if samples > 1 else FREQUENT_ALONE
     counts = np.bincount(points.indices, minlength=max(points.dimensions, frequent))
     entries = counts[:frequent].sum()
     counts[:frequent] = 0

@@ -138,7 +138,9 @@ class DistanceSettings(Section):
 
 class NeighborSettings(Section):
     k: Count = 10
-    method: Literal["exact"] = "exact"
+    method: Literal["exact", "approximate"] = "exact"
+    recall: Annotated[float, Field(gt=0, le=1, description="a share above 0 and up to 1, such as 0.9")] = 0.9
+    seed: Annotated[int, Field(ge=0, lt=2**63, description="a whole number, 0 or more")] = 0
     queries: Literal["all", "test", "unlabeled"] = "all"
     against: Literal["all", "train"] = "all"
 

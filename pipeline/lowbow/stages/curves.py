@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from lowbow.engine.task import Stage, Task
+from lowbow.engine.task import Stage, Tasks
 from lowbow.geometry.copies import fingerprints
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Sample, distinct_samples
@@ -34,19 +34,24 @@ class Space:
     samples: tuple[Sample, ...]
     smoothing: float
 
+    def curves(self, part: Part) -> Curves:
+        arrays = part.array("indptr"), part.array("indices"), part.array("values")
+        return Curves(*arrays, self.n_words, self.samples, self.smoothing)
 
-def plan(root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> list[list[Task]]:
+
+def plan(root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> Tasks:
     """The tasks that build curves, then the census."""
     samples = tuple(distinct_samples(settings.sampling()).values())
-    builds, counts = [], []
+    tasks, builds, counts = Tasks(STAGE, root), [], []
     for part in tokens:
         facts = part.facts()
         pieces = min(facts["rows"], 1 + facts["tokens"] * len(samples) // sizes.CURVE_VALUES)
         for start, stop in pairwise(facts["rows"] * piece // pieces for piece in range(pieces + 1)):
-            builds.append(STAGE.task(root, build_part, part, start, stop, words, settings.power(), samples))
+            builds.append(tasks.add(build_part, part, start, stop, words, settings.power(), samples))
             counts.append(stop - start)
     space = Space(words.facts()["words"], samples, settings.smoothing)
-    return [builds, [STAGE.task(root, take_census, [task.part for task in builds], counts, rows, space)]]
+    tasks.add(take_census, builds, counts, rows, space)
+    return tasks
 
 
 def build_part(
@@ -61,9 +66,7 @@ def build_part(
     vocabulary = read_vocabulary(words)
     known = vocabulary.number(read_tokens(tokens).rows(start, stop))
     curves = build_curves(known.offsets, known.ids, vocabulary.weights(idf_power), samples, 0.0)
-    draft.array("indptr", curves.indptr)
-    draft.array("indices", curves.indices)
-    draft.array("values", curves.values)
+    write_curves(draft, curves)
     prints = fingerprints(curves)
     documents = {
         "tokens": read_lengths(tokens)[start:stop],
@@ -74,6 +77,12 @@ def build_part(
     }
     draft.table("documents", pa.table(documents))
     return {"rows": len(curves), "entries": len(curves.indices)}
+
+
+def write_curves(draft: Draft, curves: Curves) -> None:
+    draft.array("indptr", curves.indptr)
+    draft.array("indices", curves.indices)
+    draft.array("values", curves.values)
 
 
 def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Selection, space: Space) -> Record:
@@ -101,19 +110,29 @@ def values_per_entry(census: Part) -> int:
     return len(census.facts()["space"]["samples"]) + 1
 
 
-def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
-    """The curves in some slots, in the order given. It holds one part at a time beside them."""
-    facts = census.facts()
-    space, starts = facts["space"], offsets_of(np.array(facts["rows"]))
+def space_of(census: Part) -> Space:
+    space = census.facts()["space"]
     samples = tuple(Sample(**{**sample, "sigma": float(sample["sigma"])}) for sample in space["samples"])
+    return Space(space["n_words"], samples, space["smoothing"])
+
+
+def read_prints(census: Part) -> NDArray[np.uint64]:
+    """The fingerprints of the curves, by place."""
+    return np.stack([column.to_numpy() for column in census.table("documents", ["print_high", "print_low"])], axis=1)
+
+
+def read_pieces(census: Part, slots: NDArray[np.int64]) -> list[Curves]:
+    """The curves in some rising slots, part by part. It holds one whole part at a time beside them."""
+    facts, space = census.facts(), space_of(census)
+    starts = offsets_of(np.array(facts["rows"]))
+    return [
+        space.curves(Part(census.root, STAGE.name, facts["parts"][index]))[slots[low:high] - starts[index]]
+        for index, (low, high) in enumerate(pairwise(np.searchsorted(slots, starts)))
+        if low < high
+    ]
+
+
+def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
+    """In any order."""
     order = np.argsort(slots, kind="stable")
-    rising = slots[order]
-    pieces = []
-    for index, (low, high) in enumerate(pairwise(np.searchsorted(rising, starts))):
-        if low < high:
-            part = Part(census.root, STAGE.name, facts["parts"][index])
-            arrays = part.array("indptr"), part.array("indices"), part.array("values")
-            pieces.append(
-                Curves(*arrays, space["n_words"], samples, space["smoothing"])[rising[low:high] - starts[index]]
-            )
-    return concatenate(pieces)[np.argsort(order)]
+    return concatenate(read_pieces(census, slots[order]))[np.argsort(order)]

@@ -16,12 +16,10 @@ from lowbow.storage.records import Record
 STAGE = Stage("evaluate", 2)
 
 
-def plan(
-    root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection
-) -> list[list[Task]]:
+def plan(root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> list[Task]:
     """A vote for each part of neighbour lists, then the one task that scores them."""
     votes = [STAGE.task(root, predict, part, k, labels, asked) for part in lists]
-    return [votes, [STAGE.task(root, score, [task.part for task in votes], labels, scored)]]
+    return [*votes, STAGE.task(root, score, [task.part for task in votes], labels, scored)]
 
 
 def predict(draft: Draft, lists: Part, k: int, labels: Labels, asked: Selection) -> Record:

@@ -2,19 +2,45 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from lowbow.geometry.copies import thin
+from lowbow.geometry.kinds import Metric
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
-from lowbow.stages.curves import values_per_entry
+from lowbow.stages.curves import read_pieces, read_prints, values_per_entry
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+
+if TYPE_CHECKING:
+    from lowbow.geometry.metrics import Points
+
+
+@dataclass(frozen=True)
+class Search:
+    census: Part
+    queries: Selection
+    against: Selection
+    k: int
+    metric: Metric
+    recall: float | None = None  # to aim for; None if the search is to be exact
+    seed: int = 0
+
+    @property
+    def width(self) -> int:
+        """k, or as many as there can be."""
+        return max(1, min(self.k, self.against.rows))
+
+    def answers(self, other: "Search") -> bool:
+        """Whether this search's lists start with those of `other`."""
+        asked = self.queries.role == "all" or self.queries == other.queries
+        return asked and self.against == other.against and self.width >= other.width
 
 
 @dataclass(frozen=True)
@@ -26,6 +52,10 @@ class Span:
     stop: int
     asks: bool
     offers: bool
+    settled: bool = False  # an earlier result covers its pairs with all settled blocks
+
+    def __len__(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass(frozen=True)
@@ -33,60 +63,101 @@ class Budget:
     values: int
     keys: int
     shared_pairs: int
+    shares: int  # the fewest blocks of a search with more pairs than that
 
 
-def budget() -> Budget:
-    return Budget(sizes.BLOCK_VALUES, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS)
+def budget(approximate: bool = False) -> Budget:
+    values, shares = (sizes.SKETCHED_VALUES, 2) if approximate else (sizes.BLOCK_VALUES, 4)
+    return Budget(values, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS, shares)
 
 
-def lay_out(draft: Draft, census: Part, queries: Selection, against: Selection, k: int, budget: Budget) -> Record:
-    documents = census.table("documents")
+@dataclass(frozen=True)
+class Layout:
+    """The documents of a search, block after block. A document's *row* is its number here."""
+
+    part: Part
+    census: Part
+    metric: Metric
+
+    def spans(self) -> list[Span]:
+        return [Span(number, *block) for number, block in enumerate(self.part.facts()["blocks"])]
+
+    def column(self, name: str, span: Span) -> NDArray[np.int64]:
+        """The `place` or the `slot` of a block's documents."""
+        return np.array(self.part.table(f"block-{span.number}", [name])[name].to_numpy())
+
+    def points(self, span: Span) -> "Points":
+        from lowbow.geometry.metrics import embed
+
+        return embed(read_pieces(self.census, self.column("slot", span)), self.metric)
+
+
+def count_pairs(asks: NDArray[np.bool_], offers: NDArray[np.bool_]) -> int:
+    return int(asks.sum()) * int(offers.sum()) - int((asks & offers).sum()) ** 2 // 2
+
+
+def count_blocks(keys: int, share: float, pairs: int, both: bool, budget: Budget) -> int:
+    """For documents of one kind, which make a load of `keys` and are a `share` of the search."""
+    count = -(-keys // budget.keys)
+    if pairs > budget.shared_pairs and share > 1 / 8:
+        count = max(count + count % 2, budget.shares if both else 2)  # an even number keeps the waves even
+    return count
+
+
+def lay_out(
+    draft: Draft, census: Part, queries: Selection, against: Selection, k: int, budget: Budget, changes: Part | None
+) -> Record:
+    documents = census.table("documents", ["entries", "slot"])
     entries, slots = documents["entries"].to_numpy(), documents["slot"].to_numpy()
-    prints = np.stack([documents["print_high"].to_numpy(), documents["print_low"].to_numpy()], axis=1)
-    asks, offers, sources = thin(prints, queries.mask() & (entries > 0), against.mask() & (entries > 0), k)
+    asks, offers, sources = thin(read_prints(census), queries.mask() & (entries > 0), against.mask() & (entries > 0), k)
+    settled = changes.table("new", ["settled"])["settled"].to_numpy() if changes else np.zeros(len(asks), bool)
     values = entries * values_per_entry(census)
-    pairs = int(asks.sum()) * int(offers.sum()) - int((asks & offers).sum()) ** 2 // 2
+    pairs = count_pairs(asks, offers) - count_pairs(asks & settled, offers & settled)
 
-    runs: list[NDArray[np.int64]] = []
-    blocks = []
-    for kind in (True, True), (True, False), (False, True):
-        places = np.flatnonzero((asks == kind[0]) & (offers == kind[1]))
+    blocks: list[list[int]] = []
+    row_of, first = np.full(len(entries) + 1, -1), 0  # the last answers for source -1
+    for old, kind in product((False, True), ((True, True), (True, False), (False, True))):
+        places = np.flatnonzero((asks == kind[0]) & (offers == kind[1]) & (settled == old))
         places = places[np.argsort(slots[places])]  # so that a block lies in few parts
         load = offsets_of(np.maximum(values[places] * budget.keys // budget.values, k))  # in keys, or their like
-        count = -(-load[-1] // budget.keys)
-        if pairs > budget.shared_pairs and 8 * len(places) > asks.sum() + offers.sum():
-            count = max(count + count % 2, 4 if all(kind) else 2)  # an even number keeps the waves even
-        first = sum(map(len, runs))
+        count = count_blocks(int(load[-1]), len(places) / max(1, asks.sum() + offers.sum()), pairs, all(kind), budget)
         cuts = np.unique([0, *np.searchsorted(load, np.arange(count) * load[-1] // max(1, count)), len(places)])
-        blocks += [[first + start, first + stop, *kind] for start, stop in pairwise(cuts.tolist())]
-        runs.append(places)
+        for start, stop in pairwise(cuts.tolist()):
+            some = places[start:stop]
+            draft.table(f"block-{len(blocks)}", pa.table({"place": some, "slot": slots[some]}))
+            blocks.append([first + start, first + stop, *kind, old])
+        row_of[places] = first + np.arange(len(places))
+        first += len(places)
+    rows, step = row_of[sources], max(1, budget.keys // k)
+    gathers: list[list[object]] = []
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        draft.table(f"sources-{len(gathers)}", pa.table({"row": some}))
+        among = np.unique(np.searchsorted([block[1] for block in blocks], some[some >= 0], "right"))
+        gathers.append([start, start + len(some), among.tolist()])
+    return {"blocks": blocks, "gathers": gathers, "pairs": pairs, "entries": int(entries[asks | offers].sum())}
 
-    places = np.concatenate(runs)
-    row_of = np.full(len(entries) + 1, -1)  # the last answers for source -1
-    row_of[places] = np.arange(len(places))
-    draft.table("rows", pa.table({"place": places, "slot": slots[places]}))
-    draft.table("sources", pa.table({"row": row_of[sources]}))
-    return {"blocks": blocks, "pairs": pairs, "rows": len(entries)}
+
+Wave = list[tuple[Span, list[Span]]]
 
 
-def spans_of(layout: Part) -> list[Span]:
-    return [Span(number, *block) for number, block in enumerate(layout.facts()["blocks"])]
-
-
-def waves(spans: list[Span]) -> Iterator[list[tuple[Span, list[Span]]]]:
-    """Meetings of one asking block with a few others, such that each pair of blocks meets once.
+def waves(spans: list[Span]) -> Iterator[Wave]:
+    """Meetings of one asking block with a few others, so that each pair of blocks meets once unless both are settled.
 
     A block first meets itself, where its nearest are likeliest to be. Each later wave is three times as large
     as all before it, and starts from their k-th distances, so few of its pairs leave anything to store.
     """
-    both = [span for span in spans if span.asks and span.offers]
-    only_offering = [span for span in spans if not span.asks]
+    ring = [span for span in spans if span.asks and span.offers and not span.settled]
+    passive = [span for span in spans if span.offers and (span.settled or not span.asks)]
+    new_offers = [span for span in passive if not span.settled]
     partners = {}
-    for index, span in enumerate(both):
+    for index, span in enumerate(ring):
         # Half of a ring: the other half meets this block from its own side.
-        reach = (len(both) + 1) // 2 + (len(both) % 2 == 0 and index < len(both) // 2)
-        partners[span] = [both[(index + step) % len(both)] for step in range(reach)] + only_offering
-    partners.update({span: both + only_offering for span in spans if not span.offers})
+        reach = (len(ring) + 1) // 2 + (len(ring) % 2 == 0 and index < len(ring) // 2)
+        partners[span] = [ring[(index + step) % len(ring)] for step in range(reach)] + passive
+    for span in spans:
+        if span.asks and span not in partners:
+            partners[span] = ([] if span.offers else ring) + (new_offers if span.settled else passive)
 
     size = sizes.blocks_per_task(len(spans))
     start, stop = 0, 1
@@ -97,3 +168,13 @@ def waves(spans: list[Span]) -> Iterator[list[tuple[Span, list[Span]]]]:
             for first in range(start, min(stop, len(others)), size)
         ]
         start, stop = stop, 4 * stop
+
+
+def one_wave(spans: list[Span]) -> Wave:
+    """The same meetings, for work that gains nothing from an order."""
+    partners: dict[Span, list[Span]] = {}
+    for wave in waves(spans):
+        for span, others in wave:
+            partners.setdefault(span, []).extend(others)
+    size = 4 * sizes.blocks_per_task(len(spans))
+    return [(span, others[x : x + size]) for span, others in partners.items() for x in range(0, len(others), size)]

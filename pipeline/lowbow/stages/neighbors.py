@@ -1,145 +1,156 @@
-"""Exact top-k, block against block, in waves. The evaluation runs the same search among its voters."""
+"""Take the shortest way to a search's lists. The evaluation runs the same search among its voters.
 
-from dataclasses import dataclass
+If the last result has them, there is nothing to do. If it has most of them, the pairs that it lacks are searched
+exactly, whatever the method. Otherwise all pairs are, unless the approximate method was asked for and is cheaper.
+"""
+
+import logging
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
+from lowbow.engine.runner import Runner
+from lowbow.engine.task import Stage, Tasks
+from lowbow.stages import approximate, changes, exact, indexes, recall, sizes
+from lowbow.stages.catalog import select
+from lowbow.stages.changes import Earlier
+from lowbow.stages.layout import Layout, Search, budget, lay_out
+from lowbow.stages.lists import Lists, no_lists, plan_gathers
+from lowbow.storage import folder
+from lowbow.storage.manifests import Manifest
+from lowbow.storage.parts import Part
+from lowbow.storage.records import Record, digest
 
-from lowbow.engine.task import Stage, Task
-from lowbow.geometry.kinds import Metric
-from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
-from lowbow.stages import sizes
-from lowbow.stages.catalog import Selection
-from lowbow.stages.curves import read_curves
-from lowbow.stages.layout import Span, budget, lay_out, spans_of, waves
-from lowbow.storage.parts import Draft, Part
-from lowbow.storage.records import Record
+log = logging.getLogger(__name__)
 
 STAGE = Stage("neighbors", 2)
 
+PAIR_SECONDS, ENTRY_SECONDS = 0.3e-9, 0.02e-9
+"""What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""
 
-@dataclass(frozen=True)
-class Search:
-    census: Part
-    queries: Selection
-    against: Selection
-    k: int
-    metric: Metric
+LONG_SECONDS = 3600
 
-    @property
-    def width(self) -> int:
-        """k, or as many as there can be."""
-        return max(1, min(self.k, self.against.rows))
 
-    def answers(self, other: "Search") -> bool:
-        """Whether this search's lists start with those of `other`."""
-        asked = self.queries.role == "all" or self.queries == other.queries
-        return asked and self.against == other.against and self.width >= other.width
+def exact_seconds(pairs: int, entries: float) -> float:
+    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * entries)
 
 
 @dataclass(frozen=True)
-class Found:
-    """A block, and the parts that hold neighbours for it so far."""
+class _Job:
+    root: Path
+    runner: Runner
+    stage: Stage
+    search: Search
 
-    span: Span
-    parts: tuple[Part, ...]
+    def tasks(self) -> Tasks:
+        return Tasks(self.stage, self.root)
 
-    def read(self, k: int) -> Keys:
-        keys = np.full((self.span.stop - self.span.start, k), NOBODY)
-        for part in self.parts:
-            start, stop = part.facts()["blocks"][str(self.span.number)]
-            keys = best([keys, part.array("keys")[start:stop].reshape(len(keys), -1)], k)
-        return keys
+    def lay_out(self, sketched: bool = False, changed: Part | None = None) -> Layout:
+        x = self.search
+        task = self.stage.task(self.root, lay_out, x.census, x.queries, x.against, x.width, budget(sketched), changed)
+        return Layout(self.runner.one(task), x.census, x.metric)
 
-
-def plan_layout(stage: Stage, root: Path, search: Search) -> Task:
-    return stage.task(root, lay_out, search.census, search.queries, search.against, search.width, budget())
-
-
-def plan(stage: Stage, root: Path, search: Search, layout: Part) -> list[list[Task]]:
-    """Waves of searches and merges. The last wave writes the lists, in corpus order."""
-    spans, k = spans_of(layout), search.width
-    found = {span: Found(span, ()) for span in spans if span.asks}
-    plan: list[list[Task]] = []
-    for meetings in waves(spans):
-        frozen, searches = dict(found), []
-        for span, others in meetings:
-            # A block that only offers has no list. Nor does one that this block cannot be a neighbour in.
-            partners = [frozen[other] if span.offers and other.asks else other for other in others]
-            task = stage.task(root, search_blocks, search.census, layout, search.metric, k, frozen[span], partners)
-            searches.append(task)
-            for touched in {span, *(partner.span for partner in partners if isinstance(partner, Found))}:
-                found[touched] = Found(touched, (*found[touched].parts, task.part))
-        merges = {span: stage.task(root, merge, x, k) for span, x in found.items() if len(x.parts) > sizes.FAN_IN // 2}
-        found.update({span: Found(span, (task.part,)) for span, task in merges.items()})
-        plan += [searches, list(merges.values())]
-
-    rows, step = layout.facts()["rows"], max(1, sizes.BLOCK_KEYS // k)
-    lists = list(found.values())
-    return [
-        *plan,
-        [stage.task(root, gather, layout, lists, k, x, min(x + step, rows)) for x in range(0, rows, step)],
-    ]
+    def finish(self, tasks: Tasks, layout: Layout, lists: Lists, truth: recall.Truth | None = None) -> Record:
+        """Run what is planned, and gather the lists. Returns how the manifest remembers them."""
+        search, measured = self.search, None
+        parts = plan_gathers(tasks, search, layout, lists)
+        if not all(part.exists() for part in parts):
+            size = 16 * search.queries.rows * search.width  # the lists, and the candidates that they come from
+            what = f"Finding {search.width:,} neighbours each for {search.queries.rows:,} documents"
+            folder.require_space(
+                self.root, size, what, f"Lower {self.stage.name}.k, or put the store on a larger disk."
+            )
+        if truth:
+            measured = tasks.add(recall.measure_recall, truth, parts)
+        self.runner.run(tasks)
+        found = {"method": "approximate", **measured.facts()} if measured else {"method": "exact"}
+        return {"lists": [part.key for part in parts], "found": found}
 
 
-def search_blocks(
-    draft: Draft,
-    census: Part,
-    layout: Part,
-    metric: Metric,
-    k: int,
-    resident: Found,
-    partners: list[Found | Span],
-) -> Record:
-    from lowbow.geometry.metrics import embed
-    from lowbow.geometry.search import Block, search
-
-    rows = layout.table("rows")
-
-    def load(side: Found | Span) -> Block:
-        span = side.span if isinstance(side, Found) else side
-        places, slots = (rows[name][span.start : span.stop].to_numpy() for name in ("place", "slot"))
-        limits = distances_of(side.read(k)[:, -1]) if isinstance(side, Found) else np.full(len(places), -np.inf, "f4")
-        return Block(embed(read_curves(census, slots), metric), places, limits)
-
-    streamed = load(resident)
-    mine = np.full((len(streamed.places), k), NOBODY)
-    lists = {}
-    for partner in partners:
-        theirs, new = search(streamed if partner == resident else load(partner), streamed, k)
-        mine = best([mine, new], k)
-        np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
-        if isinstance(partner, Found):
-            lists[partner.span] = theirs
-    return _write(draft, {**lists, resident.span: mine})
+def find(
+    root: Path, runner: Runner, stage: Stage, search: Search, manifest: Manifest, history: list[Manifest]
+) -> list[Part]:
+    """The lists, in corpus order. They are entered in the manifest's `searches`, under the stage's name."""
+    job = _Job(root, runner, stage, search)
+    setting = [stage, manifest.outputs["vocabulary"], manifest.settings["curves"]]
+    kind = digest([*setting, search.metric, search.width, search.recall, search.seed])
+    before, earlier = _earlier(job, kind, history) or (manifest, None)
+    last, [catalog] = before.searches.get(stage.name, {}), manifest.parts(root, "catalog")
+    if earlier and earlier.search == search:
+        record = last
+        runner.reuse(stage.name, before.tasks[stage.name][: record["tasks"]])
+    else:
+        updated = _update(job, earlier, catalog, last["found"]) if earlier else None
+        record = updated or _approximately(job) or _exactly(job)
+    roles = {"queries": search.queries.role, "against": search.against.role}
+    manifest.searches[stage.name] = {**record, **roles, "kind": kind, "tasks": len(runner.stages[stage.name].keys)}
+    return [Part(root, stage.name, key) for key in record["lists"]]
 
 
-def merge(draft: Draft, found: Found, k: int) -> Record:
-    return _write(draft, {found.span: found.read(k)})
+def _earlier(job: _Job, kind: str, history: list[Manifest]) -> tuple[Manifest, Earlier] | None:
+    """The last search that differs from this one in its documents alone, if it is still whole."""
+    for manifest in history:
+        record = manifest.searches.get(job.stage.name, {})
+        if record.get("kind") == kind:
+            [catalog], [census] = (manifest.parts(job.root, name) for name in ("catalog", "census"))
+            lists = [Part(job.root, job.stage.name, key) for key in record["lists"]]
+            if all(part.exists() for part in (catalog, census, *lists)):
+                queries, against = select(catalog, record["queries"]), select(catalog, record["against"])
+                search = replace(job.search, census=census, queries=queries, against=against)
+                return manifest, Earlier(search, catalog, lists)
+    return None
 
 
-def _write(draft: Draft, lists: dict[Span, Keys]) -> Record:
-    draft.array("keys", np.concatenate([keys.ravel() for keys in lists.values()]))
-    blocks, start = {}, 0
-    for span, keys in lists.items():
-        blocks[str(span.number)] = [start, start + keys.size]
-        start += keys.size
-    return {"blocks": blocks}
+def _worth_approximating(search: Search, layout: Layout) -> bool:
+    documents = sum(map(len, layout.spans()))
+    worth = layout.part.facts()["pairs"] > sizes.APPROXIMATE_FROM * documents**1.5
+    return bool(search.recall is not None and search.recall < 1 and worth)
 
 
-def gather(draft: Draft, layout: Part, lists: list[Found], k: int, start: int, stop: int) -> Record:
-    sources = layout.table("sources")["row"][start:stop].to_numpy()
-    keys = np.full((stop - start, k), NOBODY)
-    for found in lists:
-        inside = (sources >= found.span.start) & (sources < found.span.stop)
-        if inside.any():
-            keys[inside] = found.read(k)[sources[inside] - found.span.start]
-    draft.array("neighbor", places_of(keys))
-    draft.array("distance", distances_of(keys))
-    return {"start": start, "stop": stop, "pairs": int((keys != NOBODY).sum())}
+def _update(job: _Job, earlier: Earlier, catalog: Part, found: Record) -> Record | None:
+    search, tasks = job.search, job.tasks()
+    changed = job.runner.one(job.stage.task(job.root, changes.compare, earlier, search, catalog))
+    layout = job.lay_out(changed=changed)
+    if _worth_approximating(search, layout):
+        return None
+    _warn_if_long(job, layout)
+    lists = exact.plan(tasks, layout, changes.plan_carrying(tasks, layout, changed, earlier), search.width)
+    inexact = found["method"] == "approximate" and any(span.settled for span in lists)
+    return job.finish(
+        tasks, layout, lists, recall.plan_truth(tasks, layout, search.width, search.seed) if inexact else None
+    )
 
 
-def read_lists(part: Part) -> tuple[int, NDArray[np.int32], NDArray[np.float32]]:
-    """The place of the first row, then [row, rank] neighbours (-1 for nobody) and their distances."""
-    return part.facts()["start"], part.array("neighbor"), part.array("distance")
+def _approximately(job: _Job) -> Record | None:
+    search, tasks = job.search, job.tasks()
+    if search.recall is None or not _worth_approximating(search, layout := job.lay_out(sketched=True)):
+        return None
+    truth = recall.plan_truth(tasks, layout, search.width, search.seed)
+    indexed = indexes.plan(tasks, layout, search.seed)
+    effort = tasks.add(recall.try_efforts, truth, list(indexed.values()), search.recall)
+    job.runner.run(tasks)
+    if "margin" not in (facts := effort.facts()):
+        log.info("A recall of %s would take about as long as the exact search, so this search is exact.", search.recall)
+        return None
+    tasks = job.tasks()
+    record = job.finish(tasks, layout, approximate.plan(tasks, layout, indexed, effort, search.width), truth)
+    record["found"] |= {name: facts[name] for name in ("probes", "candidates")}
+    return record
+
+
+def _exactly(job: _Job) -> Record:
+    tasks, layout = job.tasks(), job.lay_out()
+    _warn_if_long(job, layout)
+    return job.finish(tasks, layout, exact.plan(tasks, layout, no_lists(layout.spans()), job.search.width))
+
+
+def _warn_if_long(job: _Job, layout: Layout) -> None:
+    facts, threads = layout.part.facts(), max(1, job.runner.threads)
+    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, sum(map(len, layout.spans())))) / threads
+    if seconds > LONG_SECONDS and job.search.recall is None:
+        log.warning(
+            "The exact search has %.1e pairs, which may take %.0f hours on %s. "
+            'neighbors.method = "approximate" would be much faster, and would report its recall.',
+            facts["pairs"],
+            seconds / 3600,
+            "one core" if threads == 1 else f"{threads:,} cores",
+        )

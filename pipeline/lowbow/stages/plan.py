@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lowbow.engine.runner import Runner
-from lowbow.engine.task import Stage
 from lowbow.errors import InputError
 from lowbow.job.schema import Job
 from lowbow.stages import catalog, corpus, curves, distances, evaluate, neighbors, tokens, vocabulary
 from lowbow.stages.catalog import Labels, select
-from lowbow.stages.neighbors import Search
+from lowbow.stages.layout import Search
 from lowbow.stages.numbering import check_numbering
-from lowbow.storage import folder, memory
+from lowbow.storage import memory
 from lowbow.storage.columns import Columns
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
@@ -50,7 +49,7 @@ def run_stages(run: Run) -> None:
     if not manifest.reaches("curves"):
         return
 
-    [census] = runner.run(*curves.plan(root, tokenized, words, select(rows, "all"), job.curves))
+    census = runner.run(curves.plan(root, tokenized, words, select(rows, "all"), job.curves))[-1]
     manifest.add("census", census)
     if not census.facts()["documents"]:
         raise InputError(
@@ -61,21 +60,22 @@ def run_stages(run: Run) -> None:
         return
 
     wanted, metric = job.neighbors, job.distance.metric
-    nearest = Search(census, select(rows, wanted.queries), select(rows, wanted.against), wanted.k, metric)
-    lists = _search(run, neighbors.STAGE, nearest)
+    aim = (wanted.recall, wanted.seed) if wanted.method == "approximate" else (None, 0)
+    nearest = Search(census, select(rows, wanted.queries), select(rows, wanted.against), wanted.k, metric, *aim)
+    lists = neighbors.find(root, runner, neighbors.STAGE, nearest, manifest, run.earlier)
     manifest.add("neighbors", *lists)
 
     if job.distance.matrix and manifest.reaches("distances"):
         manifest.add("distances", *runner.run(distances.plan(root, distances.matrix_of(census, metric))))
 
     if rows.facts()["labels"] and manifest.reaches("evaluate"):
-        voters = Search(census, select(rows, "asked"), select(rows, "train"), job.evaluate.k, metric)
+        voters = Search(census, select(rows, "asked"), select(rows, "train"), job.evaluate.k, metric, *aim)
         if not nearest.answers(voters):
-            lists = _search(run, evaluate.STAGE, voters)
-        labels = Labels(rows, rows.facts()["labels"])
-        votes, scoring = evaluate.plan(root, lists, voters.width, labels, voters.queries, select(rows, "scored"))
-        manifest.add("scores", *runner.run(votes, scoring))
-        manifest.add("predictions", *(task.part for task in votes))
+            lists = neighbors.find(root, runner, evaluate.STAGE, voters, manifest, run.earlier)
+        labels, scored = Labels(rows, rows.facts()["labels"]), select(rows, "scored")
+        *votes, scores = runner.run(evaluate.plan(root, lists, voters.width, labels, voters.queries, scored))
+        manifest.add("scores", scores)
+        manifest.add("predictions", *votes)
 
 
 def _read_corpus(run: Run) -> tuple[list[Part], Part]:
@@ -102,26 +102,16 @@ def _fit_vocabulary(run: Run, tokenized: list[Part], rows: Part) -> Part:
             "columns": [names["text"].casefold(), names.get("split", "").casefold()],
         }
     )
-    waves = vocabulary.plan(run.root, tokenized, fit, job.vocabulary)
+    tasks = vocabulary.plan(run.root, tokenized, fit, job.vocabulary)
     files = digest([source.digest for source in run.sources])
     pinned = next((manifest for manifest in run.earlier if manifest.fit), None)
     if pinned and pinned.fit["settings"] == settings and pinned.fit["files"] != files:
         [words] = pinned.parts(run.root, "vocabulary")
-        if words != waves[-1][0].part:
+        if words != tasks[-1].part:
             if not words.exists():
                 raise InputError(f"The pinned vocabulary is gone: {words.receipt_path} is missing. Run with --refit.")
             run.runner.reuse("vocabulary", pinned.tasks["vocabulary"])
             run.manifest.fit = {**pinned.fit, "pinned": True}
             return words
     run.manifest.fit = {"settings": settings, "files": files, "pinned": False}
-    return run.runner.run(*waves)[0]
-
-
-def _search(run: Run, stage: Stage, search: Search) -> list[Part]:
-    layout = run.runner.one(neighbors.plan_layout(stage, run.root, search))
-    waves = neighbors.plan(stage, run.root, search, layout)
-    if not all(task.part.exists() for task in waves[-1]):
-        size = 16 * search.queries.rows * search.width  # the lists, and the candidates that they come from
-        what = f"Finding {search.width:,} neighbours each for {search.queries.rows:,} documents"
-        folder.require_space(run.root, size, what, f"Lower {stage.name}.k, or put the store on a larger disk.")
-    return run.runner.run(*waves)
+    return run.runner.run(tasks)[-1]

@@ -1,4 +1,4 @@
-"""How work is cut into tasks. These bound a task's memory, and no result depends on them."""
+"""How work is cut into tasks. These bound a task's memory, and no exact result depends on them."""
 
 READ_BYTES = 8 << 20
 """Small files are packed, and large ones split between row groups, into reads of about this size."""
@@ -16,6 +16,15 @@ FAN_IN = 8
 
 BLOCK_VALUES = 8 << 20
 """Entries x (samples + 1) in one block of a search. A task holds two blocks, at about 25 bytes a value."""
+
+SKETCHED_VALUES = 16 << 20
+"""The same in the approximate search, at about 10 bytes a value. Its result does depend on this."""
+
+APPROXIMATE_FROM = 70
+"""Pairs, over documents^1.5. The exact search of fewer is as quick."""
+
+RECALL_SAMPLE = 512
+"""Queries on which the approximate search is tuned, and as many on which its recall is measured."""
 
 BLOCK_KEYS = 1 << 20
 """Documents x k in one block, and in one part of the finished neighbours."""

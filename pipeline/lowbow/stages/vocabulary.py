@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from lowbow.engine.task import Stage, Task
+from lowbow.engine.task import Stage, Tasks
 from lowbow.job.schema import VocabularySettings
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
@@ -19,17 +19,14 @@ from lowbow.text.vocabulary import Vocabulary
 STAGE = Stage("vocabulary", 1)
 
 
-def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> list[list[Task]]:
-    """The levels of the tree. The last is the one task that writes the vocabulary."""
-    starts = offsets_of(np.array([part.facts()["rows"] for part in tokens])).tolist()
-    levels = [[STAGE.task(root, count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]]
-    while True:
-        parts = [task.part for task in levels[-1]]
-        if len(parts) <= sizes.FAN_IN:
-            last = STAGE.task(root, choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size)
-            return [*levels, [last]]
-        groups = (parts[start : start + sizes.FAN_IN] for start in range(0, len(parts), sizes.FAN_IN))
-        levels.append([STAGE.task(root, add_counts, group) for group in groups])
+def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> Tasks:
+    """The last task writes the vocabulary."""
+    tasks, starts = Tasks(STAGE, root), offsets_of(np.array([part.facts()["rows"] for part in tokens])).tolist()
+    parts = [tasks.add(count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
+    while len(parts) > sizes.FAN_IN:
+        parts = [tasks.add(add_counts, parts[x : x + sizes.FAN_IN]) for x in range(0, len(parts), sizes.FAN_IN)]
+    tasks.add(choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size)
+    return tasks
 
 
 def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection) -> Record:

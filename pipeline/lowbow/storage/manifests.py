@@ -27,6 +27,7 @@ class Manifest:
     until: str  # the last stage that was asked for
     corpus: Record = field(default_factory=dict)
     fit: Record = field(default_factory=dict)  # what the vocabulary was fitted with
+    searches: Record = field(default_factory=dict)  # by stage: what was searched, and how it was found
     outputs: dict[str, list[str]] = field(default_factory=dict)  # stage/key of the parts that readers need
     tasks: dict[str, list[str]] = field(default_factory=dict)  # the keys of all parts, by stage
     created: str = field(default_factory=now)

@@ -87,18 +87,19 @@ class Draft:
     def table(self, name: str, table: pa.Table) -> str:
         """Returns the table's checksum."""
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="snappy", use_dictionary=False, write_statistics=False)
+        pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
         data = sink.getvalue()
         (self._folder / f"{name}.parquet").write_bytes(data)
         self.checksums[f"{name}.parquet"] = checksum = xxhash.xxh3_128_hexdigest(data)
         return checksum
 
-    def publish(self, facts: Record, seconds: float) -> None:
+    def publish(self, task: str, facts: Record, seconds: float) -> None:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
         paths = list(self._folder.rglob("*"))
         for path in [*paths, self._folder, self._folder.parent]:
             records.sync(path)
         receipt = {
+            "task": task,
             "folder": self._folder.relative_to(self.part.root).as_posix(),
             "checksums": self.checksums,
             "bytes": sum(path.stat().st_size for path in paths if path.is_file()),

@@ -1,0 +1,200 @@
+"""Candidates for neighbours, from a few cells.
+
+A document *probes* each cell whose signpost scores high enough with it: it is scored against all 64 documents there at
+once, and each pair may join either's candidates. A candidate's key has ONE - score in place of a distance.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.geometry import vectors as v
+from lowbow.geometry.cells import CELL
+from lowbow.geometry.heaps import sink
+from lowbow.geometry.jit import compiled, inlined
+from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
+from lowbow.geometry.ranking import NOBODY, Keys
+from lowbow.geometry.sketches import SCORE, WIDTH, Scores, Sketches, scores
+
+
+class Candidates(NamedTuple):
+    """Documents, and the best that each has met."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.uint16]
+    names: NDArray[np.int64]  # what others' keys call them
+    heaps: Keys  # [document, room]
+    gates: NDArray[np.uint16]  # [padded document]: the least score that could join them
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A block, in the order of its cells."""
+
+    sketches: Sketches
+    signposts: Sketches
+    thresholds: NDArray[np.uint16]  # [document]: the score with a signpost from which it probes
+    candidates: Candidates
+
+
+def make_candidates(sketches: Sketches, names: NDArray[np.int64], known: Keys | None) -> Candidates:
+    """Room for candidates that beat the `known` ones, which are in order. With None, the documents take none."""
+    gates = np.full(len(names) + CELL, ONE, np.uint16)
+    if known is not None:
+        gates[: len(names)] = np.maximum(ONE - (known[:, -1] >> 32), 1)
+    heaps = np.zeros((len(names), 1), np.int64) if known is None else np.full_like(known, NOBODY)
+    return Candidates(sketches.indptr, sketches.indices, sketches.values, names, heaps, gates)
+
+
+class _Cell(NamedTuple):
+    """The working memory of one thread: a cell, dense over the words that it has."""
+
+    slots: NDArray[np.uint32]  # [word]: its row of `dense`. Row 0 is zeros
+    dense: NDArray[np.uint16]  # [slot, document]
+    scores: Scores  # [document]
+
+
+def _make_cell(hosts: Sketches) -> _Cell:
+    entries = np.diff(np.append(hosts.indptr[::CELL], hosts.indptr[-1])).max()
+    dense = aligned_zeros(np.uint16, min(entries, hosts.dimensions) + 1, CELL)
+    return _Cell(aligned_zeros(np.uint32, hosts.dimensions), dense, aligned_zeros(np.uint16, CELL))
+
+
+def probe(a: Cells, b: Cells) -> None:
+    """Add to each block's candidates from the other. The two may be the same object."""
+    directions = [(a, b)] if a is b else [(a, b), (b, a)]
+    for guests, hosts in directions:
+        cell, rows = _make_cell(hosts.sketches), np.empty(WIDTH * len(guests.sketches), np.int32)
+        if a is b:  # its own cell first, which gives a document a tight limit at once
+            everyone = np.arange(len(a.sketches), dtype=np.int32)
+            starts = np.arange(0, len(everyone), CELL)
+            deaf = make_candidates(a.sketches, a.candidates.names, None)
+            _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
+        masks = np.empty((-(-len(hosts.signposts) // WIDTH), len(guests.sketches)), np.int64)
+        for some, table in scores(guests.sketches, hosts.signposts):
+            _choose(table, guests.thresholds, masks, some.start)
+        for first, mask in zip(range(0, len(hosts.signposts), WIDTH), masks, strict=True):
+            starts = np.arange(WIDTH) * len(mask)
+            stops, cells = starts.copy(), min(WIDTH, len(hosts.signposts) - first)
+            _list_by_bit(mask, rows, stops)
+            _visit(guests.candidates, rows, starts[:cells], stops[:cells], hosts.candidates, first, cell)
+    for guests, hosts in directions:
+        short = np.flatnonzero(guests.candidates.gates == 1)
+        probe_all(guests.candidates, short, hosts.sketches, hosts.candidates)
+
+
+def probe_all(guests: Candidates, rows: NDArray[np.int64], sketches: Sketches, hosts: Candidates) -> None:
+    """Let some documents probe every cell. Those whose lists are still short do, so that a short list is complete."""
+    if len(rows):
+        starts = np.zeros(-(-len(sketches) // CELL), np.int64)
+        _visit(guests, rows.astype(np.int32), starts, starts + len(rows), hosts, 0, _make_cell(sketches))
+
+
+@compiled
+def _choose(table: Scores, thresholds: NDArray[np.uint16], masks: NDArray[np.int64], first: int) -> None:
+    """A bit for each score that reaches its row's threshold."""
+    like = v.numbers_across_documents(SCORE)
+    for row in range(len(table)):
+        for group in range(len(masks)):
+            some = v.load(table, (row * len(masks) + group) * WIDTH, like)
+            masks[group, first + row] = v.at_most(thresholds[first + row], some)
+
+
+@compiled
+def _list_by_bit(masks: NDArray[np.int64], rows: NDArray[np.int32], stops: NDArray[np.int64]) -> None:
+    for row in range(len(masks)):
+        mask = masks[row]
+        while mask:
+            bit = np.uint64(v.first_lane(mask))
+            mask &= mask - 1
+            rows[np.uint64(stops[bit])] = row
+            stops[bit] += 1
+
+
+@compiled
+def _visit(
+    guests: Candidates,
+    rows: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    stops: NDArray[np.int64],
+    hosts: Candidates,
+    first_cell: int,
+    cell: _Cell,
+) -> None:
+    """The guests `rows[starts[i]:stops[i]]` probe cell `first_cell + i`."""
+    like = v.numbers_across_documents(SCORE)
+    for index in range(len(starts)):
+        if starts[index] == stops[index]:
+            continue
+        first = (first_cell + index) * CELL
+        last = min(first + CELL, len(hosts.names))
+        _hold(cell, hosts, first, last)
+        for visit in range(starts[index], stops[index]):
+            _expect(guests, rows, visit, stops[index] - 1)
+            row, sums = np.uint32(rows[np.uint64(visit)]), (like,)
+            for entry in range(guests.indptr[row], guests.indptr[row + 1]):
+                slot = np.int64(cell.slots[np.uint32(guests.indices[np.uint64(entry)])])
+                sums = v.add_scaled_rows(sums, cell.dense, slot * CELL, guests.values, entry)
+            for_guest = v.at_most(guests.gates[row], sums[0])
+            for_hosts = v.at_most(v.load(hosts.gates, first, like), sums[0])
+            if not for_guest | for_hosts:
+                continue
+            v.store(cell.scores, 0, sums[0])
+            while for_guest:
+                lane = v.first_lane(for_guest)
+                for_guest &= for_guest - 1
+                _offer(guests, row, hosts.names[np.uint64(first + lane)], cell.scores[np.uint64(lane)])
+            while for_hosts:
+                lane = v.first_lane(for_hosts)
+                for_hosts &= for_hosts - 1
+                _offer(hosts, np.uint32(first + lane), guests.names[row], cell.scores[np.uint64(lane)])
+        for entry in range(hosts.indptr[first], hosts.indptr[last]):
+            cell.slots[np.uint32(hosts.indices[np.uint64(entry)])] = 0
+
+
+@inlined
+def _hold(cell: _Cell, hosts: Candidates, first: int, last: int) -> None:
+    used = 0
+    for entry in range(hosts.indptr[first], hosts.indptr[last]):
+        word = np.uint32(hosts.indices[np.uint64(entry)])
+        slot = np.int64(cell.slots[word])
+        used += slot == 0
+        cell.slots[word] = slot | used * (slot == 0)
+    dense = cell.dense.flat
+    for place in range(CELL, (used + 1) * CELL):
+        dense[np.uint64(place)] = 0
+    for row in range(first, last):
+        for entry in range(hosts.indptr[row], hosts.indptr[row + 1]):
+            slot = cell.slots[np.uint32(hosts.indices[np.uint64(entry)])]
+            cell.dense[slot, np.uint64(row - first)] = hosts.values[np.uint64(entry)]
+
+
+@inlined
+def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) -> None:
+    """Guests lie all over memory. Fetch where a later one is, and the words of a nearer one."""
+    v.prefetch(guests.indptr, np.int64(rows[np.uint64(min(visit + AHEAD, last))]))
+    row = np.uint32(rows[np.uint64(min(visit + AHEAD // 2, last))])
+    start = guests.indptr[row]
+    v.prefetch(guests.names, np.int64(row))
+    for line in range(3):
+        v.prefetch(guests.heaps, row * guests.heaps.shape[1] + 8 * line)
+    for line in range(4):
+        v.prefetch(guests.indices, start + 16 * line)
+    for line in range(2):
+        v.prefetch(guests.values, start + 32 * line)
+
+
+@inlined
+def _offer(lists: Candidates, document: Any, name: Any, score: Any) -> None:
+    key = (ONE - np.int64(score)) << 32 | name
+    if key >= lists.heaps[document, 0] or name == lists.names[document]:
+        return
+    known = False  # two documents may each probe the other's cell
+    for slot in range(lists.heaps.shape[1]):
+        known |= lists.heaps[document, slot] == key
+    if not known:
+        sink(lists.heaps, np.int64(document), np.int64(0), lists.heaps.shape[1], key)
+        lists.gates[document] = max(lists.gates[document], ONE - (lists.heaps[document, 0] >> 32))

@@ -1,0 +1,79 @@
+"""Approximate top-k. Blocks meet twice: to find candidates from their indexes, then to measure those on the curves."""
+
+import numpy as np
+
+from lowbow.engine.task import Tasks
+from lowbow.geometry.ranking import Keys, places_of
+from lowbow.stages.indexes import Index
+from lowbow.stages.layout import Layout, Span, one_wave, waves
+from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+
+
+def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part, k: int) -> Lists:
+    spans, room = layout.spans(), effort.facts()["candidates"]
+
+    def probing(resident: Found, partners: list[Found]) -> Part:
+        sides = [(found, indexes[found.span]) for found in (resident, *partners)]
+        return tasks.add(probe_blocks, effort, sides[0], sides[1:])
+
+    found = plan_meetings(tasks, no_lists(spans), waves(spans), room, probing)
+    candidates = {span: tasks.add(name_candidates, lists, room) for span, lists in found.items()}
+
+    def rescoring(resident: Found, partners: list[Found]) -> Part:
+        sides = [(x.span, None if x.parts is None else candidates[x.span]) for x in (resident, *partners)]
+        return tasks.add(rescore_blocks, layout, k, sides[0], sides[1:])
+
+    return plan_meetings(tasks, no_lists(spans), [one_wave(spans)], k, rescoring)
+
+
+def probe_blocks(
+    draft: Draft, effort: Part, resident: tuple[Found, Index], partners: list[tuple[Found, Index]]
+) -> Record:
+    from lowbow.geometry.cells import thresholds
+    from lowbow.geometry.probing import Cells, make_candidates, probe
+
+    facts = effort.facts()
+    room, average = facts["candidates"], np.array(facts["average"], np.float32)
+
+    def load(found: Found, index: Index) -> Cells:
+        (sketches, signposts), rows = index.read(), index.rows()
+        known = None if found.parts is None else found.read(room)[rows - found.span.start]
+        candidates = make_candidates(sketches, rows, known)
+        return Cells(sketches, signposts, thresholds(sketches, average, facts["margin"]), candidates)
+
+    def in_order(cells: Cells) -> Keys:
+        return cells.candidates.heaps[np.argsort(cells.candidates.names)]
+
+    mine, lists = load(*resident), {}
+    for found, index in partners:
+        theirs = mine if found == resident[0] else load(found, index)
+        probe(mine, theirs)
+        if found.parts is not None and theirs is not mine:
+            lists[found.span] = in_order(theirs)
+    return write_lists(draft, {**lists, resident[0].span: in_order(mine)})
+
+
+def name_candidates(draft: Draft, found: Found, room: int) -> Record:
+    draft.array("rows", places_of(found.read(room)))
+    return {}
+
+
+def rescore_blocks(
+    draft: Draft, layout: Layout, k: int, resident: tuple[Span, Part | None], partners: list[tuple[Span, Part | None]]
+) -> Record:
+    from lowbow.geometry.rescoring import Finalists, make_finalists, rescore
+
+    def load(span: Span, candidates: Part | None) -> Finalists:
+        rows = candidates.array("rows") if candidates else np.empty((len(span), 0), np.int32)
+        return make_finalists(layout.points(span), layout.column("place", span), span.start, rows, k)
+
+    mine, lists = load(*resident), {}
+    for span, candidates in partners:
+        theirs = mine if span == resident[0] else load(span, candidates)
+        rescore(mine, theirs)
+        if candidates:
+            lists[span] = theirs.nearest
+        del theirs  # before the next is read
+    return write_lists(draft, {**lists, resident[0]: mine.nearest})

@@ -1,0 +1,72 @@
+"""What an earlier search still says of a corpus that has changed.
+
+A document is *kept* if it has the same id and curve, can be a neighbour or not as before, and is in the same order
+among the kept ones. It is *settled* if it also needs no list, or had one and lost nobody from it. Two settled documents
+need not be compared again.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lowbow.engine.task import Tasks
+from lowbow.geometry.ranking import NOBODY, places_of
+from lowbow.stages.curves import read_prints
+from lowbow.stages.layout import Layout, Search, Span
+from lowbow.stages.lists import Found, Lists, no_lists, read_rows, write_lists
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+
+
+@dataclass(frozen=True)
+class Earlier:
+    search: Search
+    catalog: Part
+    lists: list[Part]
+
+
+def compare(draft: Draft, earlier: Earlier, search: Search, catalog: Part) -> Record:
+    old_ids, ids = (x.table("documents", ["id"])["id"] for x in (earlier.catalog, catalog))
+    same_type = old_ids.type == ids.type
+    was = pc.index_in(ids, old_ids).fill_null(-1).to_numpy().astype(np.int64) if same_type else np.full(len(ids), -1)
+    same = (read_prints(earlier.search.census)[was] == read_prints(search.census)).all(axis=1)
+    kept = _in_order(
+        np.flatnonzero((was >= 0) & same & (earlier.search.against.mask()[was] == search.against.mask())), was
+    )
+    now = np.full(len(old_ids), -1)
+    now[was[kept]] = kept
+
+    whole, gone = earlier.search.queries.mask().copy(), np.append(now < 0, False)  # the last answers for nobody
+    for part in earlier.lists:
+        facts = part.facts()
+        whole[facts["start"] : facts["stop"]] &= ~gone[part.array("neighbor")].any(axis=1)
+    settled = np.zeros(len(ids), bool)
+    settled[kept] = whole[was[kept]] | ~search.queries.mask()[kept]
+    draft.table("new", pa.table({"was": was, "settled": settled}))
+    draft.table("old", pa.table({"now": now}))
+    return {"settled": int(settled.sum())}
+
+
+def _in_order(places: NDArray[np.int64], was: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Without those that moved later, or else those that moved earlier. Order breaks ties."""
+    old = was[places]
+    choices = old == np.maximum.accumulate(old), old == np.minimum.accumulate(old[::-1])[::-1]
+    return np.compress(max(choices, key=np.count_nonzero), places)
+
+
+def plan_carrying(tasks: Tasks, layout: Layout, changes: Part, earlier: Earlier) -> Lists:
+    lists = no_lists(layout.spans())
+    for span in lists:
+        if span.settled:
+            lists[span] = Found(span, (tasks.add(carry, layout, span, changes, earlier.lists, earlier.search.width),))
+    return lists
+
+
+def carry(draft: Draft, layout: Layout, span: Span, changes: Part, lists: list[Part], k: int) -> Record:
+    """A settled block's old lists, with the places that their documents have now."""
+    keys = read_rows(lists, changes.table("new", ["was"])["was"].to_numpy()[layout.column("place", span)], k)
+    now = changes.table("old")["now"].to_numpy()
+    return write_lists(draft, {span: np.where(keys == NOBODY, NOBODY, keys >> 32 << 32 | now[places_of(keys)])})

@@ -1,0 +1,130 @@
+"""Each block's lists of keys while blocks meet, and the finished lists in corpus order."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.engine.task import Tasks
+from lowbow.geometry.kinds import LARGEST_DISTANCE
+from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of, without_repeats
+from lowbow.stages import sizes
+from lowbow.stages.layout import Layout, Search, Span, Wave
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+
+
+@dataclass(frozen=True)
+class Found:
+    """A block, and the parts that hold keys for it so far. It has None if it is to get no keys."""
+
+    span: Span
+    parts: tuple[Part, ...] | None
+
+    def read(self, width: int) -> Keys:
+        keys = np.full((len(self.span), width), NOBODY)
+        for number, part in enumerate(self.parts or ()):
+            first_row, start, stop = part.facts()["blocks"][str(self.span.number)]
+            counts = part.array("counts")[first_row : first_row + len(keys)]
+            rows = np.flatnonzero(counts)
+            new = np.full((len(rows), counts.max()), NOBODY)
+            new[np.arange(new.shape[1]) < counts[rows, None]] = part.array("keys")[start:stop]
+            if not number:
+                keys[rows, : new.shape[1]] = new
+            elif self.span.settled:  # it meets again those of its old neighbours that are searched afresh
+                keys[rows] = without_repeats(best([keys[rows], new], 2 * width))[:, :width]
+            else:
+                keys[rows] = best([keys[rows], new], width)
+        return keys
+
+    def limits(self, width: int) -> NDArray[np.float32]:
+        if self.parts is None:
+            return np.full(len(self.span), -np.inf, np.float32)
+        return distances_of(self.read(width)[:, -1])
+
+
+def write_lists(draft: Draft, lists: dict[Span, Keys]) -> Record:
+    """Late in a search most lists gain nothing, so only the keys that there are get stored, in order."""
+    blocks, counts, found, first_row, start = {}, [], [], 0, 0
+    for span, keys in lists.items():
+        counts.append(np.count_nonzero(keys != NOBODY, axis=1))
+        some = np.sort(keys[counts[-1] > 0], axis=1)
+        found.append(some[some != NOBODY])
+        blocks[str(span.number)] = [first_row, start, start + len(found[-1])]
+        first_row, start = first_row + len(keys), start + len(found[-1])
+    draft.array("counts", np.concatenate(counts, dtype=np.int32))
+    draft.array("keys", np.concatenate(found))
+    return {"blocks": blocks}
+
+
+Lists = dict[Span, Found]
+
+
+def no_lists(spans: list[Span]) -> Lists:
+    return {span: Found(span, ()) for span in spans if span.asks}
+
+
+def plan_meetings(
+    tasks: Tasks, lists: Lists, waves: Iterable[Wave], width: int, meeting: Callable[[Found, list[Found]], Part]
+) -> Lists:
+    """Each wave starts from the lists that those before it left. Lists in many parts are merged between waves."""
+    for wave in waves:
+        parts = {span: list(found.parts or ()) for span, found in lists.items()}
+        for span, others in wave:
+            partners = [lists[other] if span.offers and other.asks else Found(other, None) for other in others]
+            part = meeting(lists[span], partners)
+            for touched in {span, *(partner.span for partner in partners if partner.parts is not None)}:
+                parts[touched].append(part)
+        lists = {span: Found(span, tuple(some)) for span, some in parts.items()}
+        for span, found in lists.items():
+            if len(parts[span]) > sizes.FAN_IN // 2:
+                lists[span] = Found(span, (tasks.add(merge, found, width),))
+    return lists
+
+
+def merge(draft: Draft, found: Found, width: int) -> Record:
+    return write_lists(draft, {found.span: found.read(width)})
+
+
+def plan_gathers(tasks: Tasks, search: Search, layout: Layout, lists: Lists) -> list[Part]:
+    """The approximate search does not look for documents that share no word, so it lists none that it came across."""
+    beyond = None if search.recall is None else LARGEST_DISTANCE[search.metric]
+    numbered = {span.number: found for span, found in lists.items()}
+    return [
+        tasks.add(gather, layout.part, number, start, [numbered[x] for x in blocks], search.width, beyond)
+        for number, (start, _, blocks) in enumerate(layout.part.facts()["gathers"])
+    ]
+
+
+def gather(
+    draft: Draft, layout: Part, number: int, start: int, lists: list[Found], k: int, beyond: float | None
+) -> Record:
+    sources = layout.table(f"sources-{number}")["row"].to_numpy()
+    keys = np.full((len(sources), k), NOBODY)
+    for found in lists:
+        inside = np.flatnonzero((sources >= found.span.start) & (sources < found.span.stop))
+        keys[inside] = found.read(k)[sources[inside] - found.span.start]
+    if beyond is not None:
+        keys[distances_of(keys) >= np.float32(beyond)] = NOBODY
+    draft.array("neighbor", places_of(keys))
+    draft.array("distance", distances_of(keys))
+    return {"start": start, "stop": start + len(keys), "pairs": int((keys != NOBODY).sum())}
+
+
+def read_lists(part: Part) -> tuple[int, NDArray[np.int32], NDArray[np.float32]]:
+    """The place of the first row, then [row, rank] neighbours (-1 for nobody) and their distances."""
+    return part.facts()["start"], part.array("neighbor"), part.array("distance")
+
+
+def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
+    """The finished lists of some documents."""
+    keys = np.full((len(places), k), NOBODY)
+    for part in parts:
+        facts = part.facts()
+        inside = np.flatnonzero((places >= facts["start"]) & (places < facts["stop"]))
+        if len(inside):
+            start, neighbors, distances = read_lists(part)
+            rows = places[inside] - start
+            keys[inside] = distances[rows].view(np.int32).astype(np.int64) << 32 | neighbors[rows].view(np.uint32)
+    return keys

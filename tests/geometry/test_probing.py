@@ -1,0 +1,78 @@
+"""The approximate search's kernels, against plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import lowbow
+from corpus import topical
+from lowbow.geometry import cells
+from lowbow.geometry.metrics import embed
+from lowbow.geometry.probing import Cells, make_candidates, probe
+from lowbow.geometry.ranking import NOBODY
+from lowbow.geometry.sketches import COMMON, scores, sketch
+
+
+@pytest.fixture(scope="module")
+def corpus():
+    columns = topical(900, topics=6)
+    return sketch(embed(lowbow.LowbowVectorizer().fit_transform(columns["text"]), "fisher")), columns["topic"]
+
+
+def dense(sketches):
+    table = np.zeros((len(sketches), sketches.dimensions), np.int64)
+    table[sketches.owners(), sketches.indices] = sketches.values
+    return table
+
+
+def plain_scores(a, b):
+    return np.minimum([(row * dense_b >> 16).sum(axis=1) for dense_b in [dense(b)] for row in dense(a)], 65535)
+
+
+def test_scores_are_the_sums_of_fixed_point_products(corpus):
+    rows, columns = corpus[0][np.arange(130, 900)], corpus[0][np.arange(200)]
+    found = np.concatenate([table[:, :200].copy() for _, table in scores(rows, columns)])
+    assert_array_equal(found, plain_scores(rows, columns))
+
+
+def test_cells_gather_a_topic(corpus):
+    sketches, topics = corpus
+    order = cells.arrange(sketches, np.random.default_rng(0))
+    assert sorted(order) == list(range(900))
+    assert np.mean(np.diff(topics[order]) == 0) > 2 * np.mean(np.diff(topics) == 0)
+
+
+def test_a_signpost_has_the_mean_of_common_words_and_the_heaviest_of_the_others(corpus):
+    members = np.array_split(dense(corpus[0]).astype(float), range(64, 900, 64))
+    sums, peaks = np.array([x.sum(axis=0) for x in members]), np.array([(x**4).sum(axis=0) ** 0.25 for x in members])
+    peaks = np.minimum(peaks, 65535).astype(int)
+    cuts = np.sort(peaks, axis=0)[-4]
+    found = dense(cells.signposts(corpus[0], 3))
+    assert_allclose(found[:, :COMMON], (65535 * sums / np.linalg.norm(sums, axis=1)[:, None])[:, :COMMON], atol=1.1)
+    assert_allclose(found[:, COMMON:], np.where(peaks > cuts, peaks - cuts // 2, 0)[:, COMMON:], atol=2)
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, joined):
+    def block(rows):
+        sketches = corpus[0][rows]
+        candidates = make_candidates(sketches, rows, np.full((len(rows), 3), NOBODY))
+        return Cells(sketches, cells.signposts(sketches, 4), np.full(len(rows), 21_000, np.uint16), candidates)
+
+    def probed(guests, hosts):
+        return (plain_scores(guests.sketches, hosts.signposts) >= 21_000)[:, np.arange(len(hosts.sketches)) // 64]
+
+    a = block(np.arange(500))
+    b = a if joined else block(np.arange(500, 900))
+    probe(a, b)
+    met, table = probed(a, b) | probed(b, a).T, plain_scores(a.sketches, b.sketches)
+    if joined:
+        met |= np.arange(500)[:, None] // 64 == np.arange(500) // 64
+        np.fill_diagonal(table, 0)
+    assert 0.05 < met.mean() < 0.7
+    keys = np.where(table > 0, (65535 - table) << 32 | b.candidates.names, NOBODY)
+    expected, found = np.sort(np.where(met, keys, NOBODY))[:, :3], np.sort(a.candidates.heaps)
+    short = expected[:, -1] == NOBODY  # these probe every cell, and so may improve the lists of others
+    assert_array_equal(found[short], np.sort(keys[short])[:, :3])
+    assert (found <= expected).all()
+    assert (found == expected)[~short].mean() > 0.95
