@@ -1,6 +1,6 @@
 """Whole commands, from a Parquet file to stored neighbours, beside the peers' whole scripts, on two cores.
 
-python benchmarks/commands.py [news | small | together | passages] [ROUNDS]
+python benchmarks/commands.py [news | small | together] [ROUNDS]
 """
 
 import sys
@@ -62,12 +62,6 @@ def together() -> tuple[str, Contenders]:
     return f"The three corpora, {len(texts):,} documents", peers(corpus) | {"lowbow": lowbow(corpus)}
 
 
-def passages() -> tuple[str, Contenders]:
-    pieces = [" ".join(words[x : x + 60]) for words in map(str.split, all_texts()) for x in range(0, len(words), 60)]
-    corpus = write(pieces)
-    return f"{len(pieces):,} passages", {f"--workers {n}": lowbow(corpus, "--workers", n) for n in (1, 2)}
-
-
 def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
     title, contenders = job()
     peaks: dict[str, int] = defaultdict(int)
@@ -76,7 +70,7 @@ def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
         peaks[name] = max(peaks[name], *contenders[name]())
 
     times = best_times({name: partial(run, name) for name in contenders}, rounds)
-    show(title, times, [name for name in (*PEERS, "--workers 1") if name in times])
+    show(title, times, [name for name in PEERS if name in times])
     print("  largest process:", ", ".join(f"{name} {size / 1e6:,.0f} MB" for name, size in peaks.items()))
 
 
@@ -84,7 +78,7 @@ def main(only: str | None = None, rounds: str = "3") -> None:
     print(machine())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         lowbow(write(corpora.texts("Reuters")))()  # compile
-        for job in news, small, together, passages:
+        for job in news, small, together:
             if only in (None, job.__name__):
                 measure(job, int(rounds))
 

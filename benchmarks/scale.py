@@ -4,9 +4,14 @@ python benchmarks/scale.py [NAME]...
 """
 
 import json
+import os
 import shutil
+import signal
+import subprocess
 import sys
 import tempfile
+import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import chdir
 from pathlib import Path
@@ -18,7 +23,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lowbow.ragged import offsets_of
-from timing import launch, machine
+from timing import launch, machine, receipts
 
 WORDS, TOPICS = 200_000, 2000
 
@@ -76,15 +81,45 @@ def many_words() -> None:
         write(f"{part:02}", spell(np.append(numbers, np.sort(numbers)), np.full(1000, 500)))
 
 
+APPROXIMATE = ["--set", "neighbors.method=approximate"]
 SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "100k": (lambda: documents(100_000), []),
     "1m": (lambda: documents(1_000_000), []),
+    "100k-approximate": (lambda: documents(100_000), APPROXIMATE),
+    "1m-approximate": (lambda: documents(1_000_000), APPROXIMATE),
     "tiny-files": (tiny_files, []),
     "one-row-group": (one_row_group, ["--until", "curves"]),
     "long-document": (long_document, []),
     "identical": (identical, []),
     "many-words": (many_words, []),
 }
+RUN = ["-m", "lowbow", "run", "corpus", "--store", "store", "--workers", "2", "--json"]
+
+
+def report(name: str, driver: int, worker: int) -> None:
+    summary = json.loads(Path("out").read_text())
+    sizes = {x: [path.stat().st_size for path in Path(x).rglob("*") if path.is_file()] for x in ("corpus", "store")}
+    print(
+        f"\n{name}: {summary['documents']:,} documents, {summary['words']:,} words, {summary['seconds']:.1f} s, "
+        f"{summary['tasks_run']:,} tasks run, {summary['tasks_reused']:,} reused; "
+        f"driver {driver / 1e6:,.0f} MB, worker {worker / 1e6:,.0f} MB; {summary.get('search', 'no search')}"
+    )
+    print("  " + ", ".join(f"{stage} {counts['seconds']:.1f} s" for stage, counts in summary["stages"].items()))
+    print("  " + ", ".join(f"{x} {sum(y) / 1e6:,.0f} MB in {len(y):,} files" for x, y in sizes.items()))
+    spent: Counter[str] = Counter()
+    for receipt in receipts():
+        spent[receipt["task"]] += receipt["seconds"]
+    print("  " + ", ".join(f"{task} {seconds:.1f}" for task, seconds in spent.most_common(8)), flush=True)
+
+
+def kill_part_way(options: list[str]) -> None:
+    """Once 100 parts are tokenized."""
+    shutil.rmtree("store")
+    run = subprocess.Popen([sys.executable, *RUN, *options], stderr=subprocess.DEVNULL, start_new_session=True)
+    while run.poll() is None and len(list(Path("store").glob("receipts/tokens/*.json"))) < 100:
+        time.sleep(0.1)
+    os.killpg(run.pid, signal.SIGKILL)
+    run.wait()
 
 
 def measure(name: str) -> None:
@@ -92,19 +127,18 @@ def measure(name: str) -> None:
     shutil.rmtree("corpus", ignore_errors=True)
     Path("corpus").mkdir()
     make()
-    driver, worker = launch("-m", "lowbow", "run", "corpus", "--store", "store", "--workers", 2, "--json", *options)
-    summary = json.loads(Path("out").read_text())
-    sizes = {x: [path.stat().st_size for path in Path(x).rglob("*") if path.is_file()] for x in ("corpus", "store")}
-    print(
-        f"\n{name}: {summary['documents']:,} documents, {summary['words']:,} words, {summary['seconds']:.1f} s, "
-        f"{summary['tasks_run']:,} tasks; driver {driver / 1e6:,.0f} MB, worker {worker / 1e6:,.0f} MB"
-    )
-    print("  " + ", ".join(f"{stage} {counts['seconds']:.1f} s" for stage, counts in summary["stages"].items()))
-    print("  " + ", ".join(f"{x} {sum(y) / 1e6:,.0f} MB in {len(y):,} files" for x, y in sizes.items()), flush=True)
+    os.sync()  # or the run's first fsync would wait for the corpus
+    report(name, *launch(*RUN, *options))
+    if make is one_row_group:
+        kill_part_way(options)
+        report(f"{name}, resumed after SIGKILL", *launch(*RUN, *options, fresh=False))
 
 
 if __name__ == "__main__":
     print(machine())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        Path("corpus").mkdir()
+        documents(50_000)
+        launch(*RUN, *APPROXIMATE)  # compile
         for shape in sys.argv[1:] or SHAPES:
             measure(shape)

@@ -1,5 +1,6 @@
 """Time contenders in turn, so that a noisy machine treats them alike."""
 
+import json
 import os
 import platform
 import shutil
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -24,12 +26,13 @@ def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int) -> d
     return best
 
 
-def launch(*arguments: object, **environment: str) -> tuple[int, int]:
-    """Run a Python command, without a `store` and with its output in `out`.
+def launch(*arguments: object, fresh: bool = True, **environment: str) -> tuple[int, int]:
+    """Run a Python command, with its output in `out`. A `fresh` one starts without a `store`.
 
     Returns the most bytes that it held, and that any one of its child processes did. This reads Linux's /proc.
     """
-    shutil.rmtree("store", ignore_errors=True)
+    if fresh:
+        shutil.rmtree("store", ignore_errors=True)
     peaks = {True: 0, False: 0}
     with Path("out").open("wb") as out, Path("log").open("wb") as log:
         process = psutil.Popen(
@@ -45,6 +48,10 @@ def launch(*arguments: object, **environment: str) -> tuple[int, int]:
     if process.returncode:
         raise SystemExit(Path("log").read_text())
     return peaks[True], peaks[False]
+
+
+def receipts() -> list[dict[str, Any]]:
+    return [json.loads(path.read_text()) for path in Path("store").glob("receipts/*/*.json")]
 
 
 def show(title: str, times: Mapping[str, float], peers: Iterable[str]) -> None:

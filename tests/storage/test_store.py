@@ -58,8 +58,8 @@ def test_of_two_attempts_the_first_to_publish_counts():
     first.array("a", np.arange(3))
     second.array("a", np.arange(4))
     assert not part.exists()
-    second.publish({}, 0)
-    first.publish({}, 0)
+    second.publish("test", {})
+    first.publish("test", {})
     assert part.array("a").tolist() == [0, 1, 2, 3]
     assert len(list(Path("store/parts/stage").iterdir())) == 1
 

@@ -110,8 +110,9 @@ def _workers(
         return workers.on_client(client)
     groups = [group for file in files for group in file.groups]
     large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
-    start = workers.in_processes if processes and (job.cluster.workers or large) else workers.in_threads
-    return start(job.cluster.workers)
+    if processes and (job.cluster.workers or large):
+        return workers.in_processes(job.cluster.workers, "lowbow.stages.preload")
+    return workers.in_threads(job.cluster.workers)
 
 
 def _work(

@@ -1,6 +1,5 @@
 """A task reads parts and writes one. Its key says everything that its output depends on."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -79,11 +78,10 @@ def perform(task: Task, version: str) -> None:
         raise LowbowError(f"A worker cannot see the store {task.part.root}. Put it on a file system that all share.")
     if task.part.exists():
         return
-    started = time.perf_counter()
     draft = Draft(task.part)
     try:
         facts = task.function(draft, *task.inputs)
     except BaseException:
         draft.discard()
         raise
-    draft.publish(task.function.__name__, facts, time.perf_counter() - started)
+    draft.publish(task.function.__name__, facts)

@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import signal
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +23,14 @@ MOST_THREADS = 8
 """Python's own share of a task stops more threads from helping."""
 
 WORKER_BYTES = 2 << 30
+
+ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+    # Dask would have glibc return freed memory at once, and each new array would then wait for fresh pages.
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
+"""Of a local worker."""
 
 RESTART_SECONDS = 120
 """Dask restarts a local worker that dies, but not one that shut itself down."""
@@ -57,7 +66,12 @@ def on_client(client: Any) -> Iterator[Workers]:
 
 
 @contextmanager
-def in_processes(count: int | None) -> Iterator[Workers]:
+def in_processes(count: int | None, preload: str | None = None) -> Iterator[Workers]:
+    """`preload` names a module that imports what the tasks will."""
+    forking = sys.platform == "linux"
+    if forking:
+        _start_fork_server(["distributed", *filter(None, [preload])])
+
     import dask
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
@@ -71,9 +85,9 @@ def in_processes(count: int | None) -> Iterator[Workers]:
         "distributed.worker.memory.spill": False,
         "distributed.worker.memory.pause": False,
         "distributed.worker.profile.enabled": False,
-        # Dask has glibc return freed memory at once, and each new array then waits for fresh pages.
-        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 128 << 20,
-        "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
+        "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn",
+        "distributed.nanny.pre-spawn-environ": ENVIRONMENT,
+        "distributed.scheduler.work-stealing-interval": "50ms",  # so that no task waits beside an idle worker
     }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
@@ -95,6 +109,16 @@ def in_processes(count: int | None) -> Iterator[Workers]:
         client.forward_logging("lowbow")
         client.run(_log_notices)
         yield replace(stack.enter_context(on_client(client)), patience=RESTART_SECONDS)
+
+
+def _start_fork_server(modules: list[str]) -> None:
+    """It imports once for all workers, and does so while the driver starts the scheduler."""
+    from multiprocessing import forkserver
+
+    os.environ.update({**ENVIRONMENT, **os.environ})  # as Dask does before it starts a worker
+    forkserver.set_forkserver_preload(modules)
+    with _children_deaf_to_ctrl_c():
+        forkserver.ensure_running()
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
 from lowbow.engine.task import Stage, Task
@@ -123,12 +122,14 @@ def texts_of(parts: list[Part]) -> list[Texts]:
 
 def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
     others: list[pa.RecordBatch] = []
+    members: list[int] = []
     hashes: list[int] = []
 
     def texts() -> Iterator[pa.Array]:
         for member, extent in enumerate(extents):
             for batch in read_rows(extent, reading.types, reading.replace_invalid):
-                others.append(batch.drop_columns("text").append_column("member", pa.repeat(member, len(batch))))
+                others.append(batch.drop_columns("text"))
+                members.extend([member] * len(batch))
                 yield batch["text"]
 
     digests = []
@@ -138,7 +139,7 @@ def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
         new = [0 if value is None else xxhash.xxh3_64_intdigest(value) for value in raw]
         digests.append(xxhash.xxh3_128_hexdigest(np.array(new, "<u8").data))
         hashes += new
-    rows = pa.Table.from_batches(others).combine_chunks()
+    rows = pa.Table.from_batches(others).combine_chunks().append_column("member", pa.array(members, pa.int64()))
     draft.table("rows", rows.append_column("text_hash", pa.array(hashes, pa.uint64())))
     return {"rows": len(rows), "texts": digests}
 
@@ -149,7 +150,8 @@ def _cut(batches: Iterator[pa.Array], limit: int) -> Iterator[pa.Array]:
     size = 0
     for batch in batches:
         while len(batch):
-            totals = size + np.cumsum(pc.binary_length(batch).fill_null(0).to_numpy() + ROW_BYTES)
+            offsets = np.frombuffer(batch.buffers()[1], np.int64, len(batch) + 1, 8 * batch.offset)
+            totals = size + np.cumsum(offsets[1:] - offsets[:-1] + ROW_BYTES)
             rows = min(len(batch), int(np.searchsorted(totals, limit)) + 1)
             waiting.append(batch[:rows])
             batch, size = batch[rows:], totals[rows - 1]

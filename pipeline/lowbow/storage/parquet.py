@@ -48,13 +48,13 @@ def footer(path: Path) -> tuple[pa.Schema, list[tuple[int, int]]]:
     with reading(path), path.open("rb") as handle:
         file = pq.ParquetFile(handle)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        schema = pa.schema([*file.schema_arrow, *((name, pa.int64()) for name in _counters(file))])
+        stored = file.schema_arrow
+        schema = pa.schema([*stored, *((name, pa.int64()) for name in _counters(file, stored))])
         return schema, [(group.num_rows, group.total_byte_size) for group in groups]
 
 
-def _counters(file: pq.ParquetFile) -> dict[str, range]:
+def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
     """pandas stores a named index of evenly spaced integers as three numbers in the footer, not as a column."""
-    schema = file.schema_arrow
     indexes = [x for x in (schema.pandas_metadata or {}).get("index_columns", ()) if isinstance(x, dict) and x["name"]]
     ranges = {str(x["name"]): range(x["start"], x["stop"], x["step"]) for x in indexes}
     return {name: x for name, x in ranges.items() if len(x) == file.metadata.num_rows and name not in schema.names}
@@ -64,7 +64,7 @@ def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.Re
     with reading(path), path.open("rb") as handle:
         # With pre-buffering, pyarrow holds whole row groups in memory.
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
-        counters = {name: counter for name, counter in _counters(file).items() if name in columns}
+        counters = {name: counter for name, counter in _counters(file, file.schema_arrow).items() if name in columns}
         stored = [name for name in columns if name not in counters]
         row = sum(file.metadata.row_group(index).num_rows for index in range(groups.start)) if counters else 0
         for index in groups:

@@ -2,7 +2,10 @@
 
 import secrets
 import shutil
-from collections.abc import Sequence
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,21 @@ from numpy.typing import NDArray
 from lowbow.errors import LowbowError
 from lowbow.storage import arrays, records
 from lowbow.storage.records import Record
+
+
+class _Clock(threading.local):
+    """The time that this thread has spent on parts' arrays and tables."""
+
+    seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - started
+
+
+_clock = _Clock()
 
 
 @dataclass(frozen=True)
@@ -41,6 +59,7 @@ class Part:
         facts: Record = self.receipt()["facts"]
         return facts
 
+    @_clock.running()
     def array(self, name: str) -> NDArray[Any]:
         path, checksum = self._locate(f"{name}.zarr")
         try:
@@ -51,6 +70,7 @@ class Part:
             raise self._damaged(path)
         return array
 
+    @_clock.running()
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         path, checksum = self._locate(f"{name}.parquet")
         try:
@@ -76,14 +96,17 @@ class Draft:
 
     def __init__(self, part: Part) -> None:
         self.part = part
+        self._started = time.perf_counter(), _clock.seconds
         self.checksums: dict[str, str] = {}
         self._folder = part.root / "parts" / part.stage / f"{part.key}-{secrets.token_hex(4)}"
         self._folder.mkdir(parents=True)
 
+    @_clock.running()
     def array(self, name: str, array: NDArray[Any]) -> None:
         arrays.write(self._folder / f"{name}.zarr", array)
         self.checksums[f"{name}.zarr"] = _array_checksum(array)
 
+    @_clock.running()
     def table(self, name: str, table: pa.Table) -> str:
         """Returns the table's checksum."""
         sink = pa.BufferOutputStream()
@@ -93,17 +116,19 @@ class Draft:
         self.checksums[f"{name}.parquet"] = checksum = xxhash.xxh3_128_hexdigest(data)
         return checksum
 
-    def publish(self, task: str, facts: Record, seconds: float) -> None:
+    def publish(self, task: str, facts: Record) -> None:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
-        paths = list(self._folder.rglob("*"))
-        for path in [*paths, self._folder, self._folder.parent]:
-            records.sync(path)
+        with _clock.running():
+            paths = list(self._folder.rglob("*"))
+            for path in [*paths, self._folder, self._folder.parent]:
+                records.sync(path)
         receipt = {
             "task": task,
             "folder": self._folder.relative_to(self.part.root).as_posix(),
             "checksums": self.checksums,
             "bytes": sum(path.stat().st_size for path in paths if path.is_file()),
-            "seconds": seconds,
+            "seconds": time.perf_counter() - self._started[0],
+            "storage_seconds": _clock.seconds - self._started[1],
             "facts": facts,
         }
         if not records.create(self.part.receipt_path, receipt):

@@ -79,7 +79,7 @@ def _convert(array: pa.Array, kind: pa.DataType, place: _Place, replace_invalid:
         except pa.ArrowInvalid:
             array = _decode(raw, kind, place, replace_invalid)
     try:
-        array = array.cast(kind)
+        array = array if array.type == kind else array.cast(kind)
     except pa.ArrowInvalid as error:
         raise InputError(
             f'Column "{place.column}" of {place.path} does not fit {kind}, its type in the other files ({error}). '
