@@ -10,7 +10,7 @@ from lowbow.geometry import cells
 from lowbow.geometry.metrics import embed
 from lowbow.geometry.probing import Cells, make_candidates, probe
 from lowbow.geometry.ranking import NOBODY
-from lowbow.geometry.sketches import COMMON, scores, sketch
+from lowbow.geometry.sketches import COMMON, by_word, scores, sketch
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def plain_scores(a, b):
 
 def test_scores_are_the_sums_of_fixed_point_products(corpus):
     rows, columns = corpus[0][np.arange(130, 900)], corpus[0][np.arange(200)]
-    found = np.concatenate([table[:, :200].copy() for _, table in scores(rows, columns)])
+    found = np.concatenate([table[:, :200].copy() for _, table in scores(rows, by_word(columns))])
     assert_array_equal(found, plain_scores(rows, columns))
 
 
@@ -57,10 +57,11 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
     def block(rows):
         sketches = corpus[0][rows]
         candidates = make_candidates(sketches, rows, np.full((len(rows), 3), NOBODY))
-        return Cells(sketches, cells.signposts(sketches, 4), np.full(len(rows), 21_000, np.uint16), candidates)
+        return Cells(sketches, by_word(cells.signposts(sketches, 4)), np.full(len(rows), 21_000, np.uint16), candidates)
 
     def probed(guests, hosts):
-        return (plain_scores(guests.sketches, hosts.signposts) >= 21_000)[:, np.arange(len(hosts.sketches)) // 64]
+        table = plain_scores(guests.sketches, cells.signposts(hosts.sketches, 4))
+        return (table >= 21_000)[:, np.arange(len(hosts.sketches)) // 64]
 
     a = block(np.arange(500))
     b = a if joined else block(np.arange(500, 900))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
+import pyarrow as pa
+
 from lowbow.errors import LowbowError
 from lowbow.storage import folder
 from lowbow.storage.parts import Draft, Part
@@ -84,4 +86,6 @@ def perform(task: Task, version: str) -> None:
     except BaseException:
         draft.discard()
         raise
+    finally:
+        pa.default_memory_pool().release_unused()  # Arrow would keep it from the next task, which may use only NumPy
     draft.publish(task.function.__name__, facts)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.panel import ONE
-from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, fixed, scores
+from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, by_word, fixed, scores
 from lowbow.ragged import offsets_of
 
 CELL = WIDTH
@@ -43,7 +43,7 @@ def arrange(sketches: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
 
 
 def _nearest(sketches: Sketches, centres: Sketches) -> NDArray[np.int64]:
-    return np.concatenate([table.argmax(axis=1) for _, table in scores(sketches, centres, CENTRE_WORDS)])
+    return np.concatenate([table.argmax(axis=1) for _, table in scores(sketches, by_word(centres, CENTRE_WORDS))])
 
 
 def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
@@ -96,12 +96,6 @@ def _pool(
             pooled[entry] = min(ONE, weight)
             sums[word, 0] = sums[word, 1] = 0
         ends[cell + 1] = stop
-
-
-def common_sums(posts: Sketches) -> NDArray[np.int64]:
-    """The sum of the signposts, for each common word."""
-    common = posts.indices < COMMON
-    return np.bincount(posts.indices[common], posts.values[common], COMMON).astype(np.int64)
 
 
 def baselines(sketches: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:

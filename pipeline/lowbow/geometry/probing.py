@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.cells import CELL
-from lowbow.geometry.heaps import sink
+from lowbow.geometry.heaps import holds, sink
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
-from lowbow.geometry.sketches import SCORE, WIDTH, Scores, Sketches, scores
+from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Sketches, scores
 
 
 class Candidates(NamedTuple):
@@ -35,7 +35,7 @@ class Cells:
     """A block, in the order of its cells."""
 
     sketches: Sketches
-    signposts: Sketches
+    signposts: ByWord
     thresholds: NDArray[np.uint16]  # [document]: the score with a signpost from which it probes
     candidates: Candidates
 
@@ -73,12 +73,12 @@ def probe(a: Cells, b: Cells) -> None:
             starts = np.arange(0, len(everyone), CELL)
             deaf = make_candidates(a.sketches, a.candidates.names, None)
             _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
-        masks = np.empty((-(-len(hosts.signposts) // WIDTH), len(guests.sketches)), np.int64)
+        masks = np.empty((len(hosts.signposts.dense), len(guests.sketches)), np.int64)
         for some, table in scores(guests.sketches, hosts.signposts):
             _choose(table, guests.thresholds, masks, some.start)
-        for first, mask in zip(range(0, len(hosts.signposts), WIDTH), masks, strict=True):
+        for first, mask in zip(range(0, hosts.signposts.columns, WIDTH), masks, strict=True):
             starts = np.arange(WIDTH) * len(mask)
-            stops, cells = starts.copy(), min(WIDTH, len(hosts.signposts) - first)
+            stops, cells = starts.copy(), min(WIDTH, hosts.signposts.columns - first)
             _list_by_bit(mask, rows, stops)
             _visit(guests.candidates, rows, starts[:cells], stops[:cells], hosts.candidates, first, cell)
     for guests, hosts in directions:
@@ -192,9 +192,6 @@ def _offer(lists: Candidates, document: Any, name: Any, score: Any) -> None:
     key = (ONE - np.int64(score)) << 32 | name
     if key >= lists.heaps[document, 0] or name == lists.names[document]:
         return
-    known = False  # two documents may each probe the other's cell
-    for slot in range(lists.heaps.shape[1]):
-        known |= lists.heaps[document, slot] == key
-    if not known:
+    if not holds(lists.heaps, document, key):  # two documents may each probe the other's cell
         sink(lists.heaps, np.int64(document), np.int64(0), lists.heaps.shape[1], key)
         lists.gates[document] = max(lists.gates[document], ONE - (lists.heaps[document, 0] >> 32))

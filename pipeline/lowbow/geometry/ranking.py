@@ -31,10 +31,3 @@ def best(lists: list[Keys], k: int) -> Keys:
     keys = np.concatenate([*lists, np.full((len(lists[0]), missing), NOBODY)], axis=1)
     keys.sort(axis=1)
     return np.ascontiguousarray(keys[:, :k])
-
-
-def without_repeats(keys: Keys) -> Keys:
-    """Sorted lists, with each neighbour once."""
-    keys[:, 1:][keys[:, 1:] == keys[:, :-1]] = NOBODY
-    keys.sort(axis=1)
-    return keys

@@ -47,12 +47,6 @@ class Sketches:
         entries = spans(self.indptr[rows], lengths)
         return Sketches(offsets_of(lengths), self.indices[entries], self.values[entries], self.dimensions)
 
-    def split(self, row: int) -> "tuple[Sketches, Sketches]":
-        """Those before a row, and the rest."""
-        entry = self.indptr[row]
-        before = Sketches(self.indptr[: row + 1], self.indices[:entry], self.values[:entry], self.dimensions)
-        return before, Sketches(self.indptr[row:] - entry, self.indices[entry:], self.values[entry:], self.dimensions)
-
     def owners(self) -> NDArray[np.int64]:
         """The row of each entry."""
         return np.repeat(np.arange(len(self)), np.diff(self.indptr))
@@ -80,51 +74,79 @@ def join(pieces: list[Sketches]) -> Sketches:
     )
 
 
-class _Index(NamedTuple):
-    """A few sketches, by word."""
+class ByWord(NamedTuple):
+    """A few sketches, at most 65,536, laid out for many to be scored against them."""
 
+    columns: int
     dense: NDArray[np.uint16]  # [64 columns, frequent word, column]
     starts: NDArray[np.int32]  # [word + 1], into the next
-    postings: NDArray[np.uint32]  # a column above a value's 16 bits
+    postings: NDArray[np.uint16]  # [2, padded posting]: columns and values
 
 
-def scores(rows: Sketches, columns: Sketches, frequent: int = COMMON) -> Iterator[tuple[slice, Scores]]:
-    """The scores of many sketches with a few, as [row, padded column] for some rows at a time. The array is reused."""
-    owners, groups = columns.owners(), -(-len(columns) // WIDTH)
-    dense, rare = aligned_zeros(np.uint16, groups, frequent, WIDTH), columns.indices >= frequent
+def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
+    owners, rare = columns.owners(), columns.indices >= frequent
+    dense = np.zeros((-(-len(columns) // WIDTH), frequent, WIDTH), np.uint16)
     dense[owners[~rare] // WIDTH, columns.indices[~rare], owners[~rare] % WIDTH] = columns.values[~rare]
     words = columns.indices[rare]
-    postings = np.sort(words.astype(np.int64) << 32 | owners[rare] << 16 | columns.values[rare]).astype(np.uint32)
-    index = _Index(dense, offsets_of(np.bincount(words, minlength=rows.dimensions)).astype(np.int32), postings)
-    table = aligned_zeros(np.uint16, max(1, TABLE_BYTES // (2 * groups * WIDTH)), groups * WIDTH)
+    keys = np.sort(words.astype(np.int64) << 32 | owners[rare] << 16 | columns.values[rare])
+    postings = np.zeros((2, len(keys) + v.SHORTS), np.uint16)
+    postings[0, : len(keys)], postings[1, : len(keys)] = keys >> 16 & ONE, keys & ONE
+    starts = offsets_of(np.bincount(words, minlength=columns.dimensions)).astype(np.int32)
+    return ByWord(len(columns), dense, starts, postings)
+
+
+def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
+    """All scores, as [row, padded column] for some rows at a time. The array is used again."""
+    dense, width = aligned_zeros(np.uint16, *columns.dense.shape), len(columns.dense) * WIDTH
+    dense[:] = columns.dense
+    table = aligned_zeros(np.uint16, max(1, TABLE_BYTES // (2 * width)), width)
+    work = dense, columns.starts, columns.postings, np.empty_like(columns.postings), table
     for start in range(0, len(rows), len(table)):
         stop = min(start + len(table), len(rows))
-        _multiply(rows.indptr[start : stop + 1], rows.indices, rows.values, index, table)
+        _multiply(rows.indptr[start : stop + 1], rows.indices, rows.values, *work)
         yield slice(start, stop), table[: stop - start]
 
 
 @compiled
 def _multiply(
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], values: NDArray[np.uint16], index: _Index, table: Scores
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: NDArray[np.uint16],
+    dense: NDArray[np.uint16],
+    starts: NDArray[np.int32],
+    postings: NDArray[np.uint16],
+    products: NDArray[np.uint16],
+    table: Scores,
 ) -> None:
-    zeros = v.numbers_across_documents(SCORE)
-    groups, frequent, _ = index.dense.shape
+    zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)
+    (groups, frequent, _), second = dense.shape, postings.shape[1]
     for row in range(len(indptr) - 1):
         first_rare = indptr[row]
         for entry in range(indptr[row], indptr[row + 1]):
             word = np.uint32(indices[np.uint64(entry)])
             first_rare += word < frequent
-            v.prefetch(index.postings, np.int64(index.starts[word]))
+            v.prefetch(postings, np.int64(starts[word]))
+            v.prefetch(postings, second + starts[word])
+            v.prefetch(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
         for group in range(groups):
             total = (zeros,)
             for entry in range(indptr[row], first_rare):
                 offset = (group * frequent + indices[np.uint64(entry)]) * WIDTH
-                total = v.add_scaled_rows(total, index.dense, offset, values, entry)
+                total = v.add_scaled_rows(total, dense, offset, values, entry)
             v.store_rows(table, (row * groups + group) * WIDTH, total)
+        # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
+        count = 0
         for entry in range(first_rare, indptr[row + 1]):
-            word, value = np.uint32(indices[np.uint64(entry)]), np.uint64(values[np.uint64(entry)])
-            posting, stop = np.uint64(index.starts[word]), np.uint64(index.starts[word + np.uint32(1)])
-            while posting < stop:
-                column, other = divmod(np.uint64(index.postings[posting]), np.uint64(65536))
-                table[row, column] = min(table[row, column] + (value * other >> np.uint64(16)), np.uint64(ONE))
-                posting += np.uint64(1)
+            word = np.uint32(indices[np.uint64(entry)])
+            posting, stop = np.int64(starts[word]), np.int64(starts[word + np.uint32(1)])
+            while True:
+                v.store(products, count, v.load(postings, posting, run))
+                weights = v.load(postings, second + posting, run)
+                v.store(products, second + count, v.multiply_add(weights, values[np.uint64(entry)], run))
+                count += min(stop - posting, v.size(run))
+                posting += v.size(run)
+                if posting >= stop:
+                    break
+        for place in range(count):
+            column = products[0, place]
+            table[row, column] = min(np.int64(table[row, column]) + np.int64(products[1, place]), ONE)

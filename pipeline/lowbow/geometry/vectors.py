@@ -26,6 +26,8 @@ LARGEST_GROUP = 6
 DOUBLES = 8
 """Samples in one pass in float64."""
 
+SHORTS = 16
+
 WIDEST_PANEL = 64
 """A mask has a bit for each document."""
 
@@ -167,6 +169,12 @@ def across_samples(builder: Any, group: Any) -> Any:
 def doubles(builder: Any, data: Any) -> Any:
     """Zeros in float64, for one group of samples."""
     return ir.Constant(ir.VectorType(_NUMBERS[64], DOUBLES), None)
+
+
+@_operation(lambda data: Vector(SHORTS, 16))
+def shorts(builder: Any, data: Any) -> Any:
+    """Zeros for a run of a 16-bit array."""
+    return ir.Constant(ir.VectorType(_NUMBERS[16], SHORTS), None)
 
 
 @_operation(lambda vector: types.intp)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from lowbow.engine.task import Tasks
-from lowbow.geometry.ranking import Keys, places_of
+from lowbow.geometry.ranking import places_of
 from lowbow.stages.indexes import Index
 from lowbow.stages.layout import Layout, Span, one_wave, waves
-from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, Packed, no_lists, pack, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -38,13 +38,15 @@ def probe_blocks(
     room, average = facts["candidates"], np.array(facts["average"], np.float32)
 
     def load(found: Found, index: Index) -> Cells:
-        (sketches, signposts), rows = index.read(), index.rows()
+        sketches, rows = index.sketches(), index.rows()
         known = None if found.parts is None else found.read(room)[rows - found.span.start]
         candidates = make_candidates(sketches, rows, known)
-        return Cells(sketches, signposts, thresholds(sketches, average, facts["margin"]), candidates)
+        return Cells(sketches, index.signposts(), thresholds(sketches, average, facts["margin"]), candidates)
 
-    def in_order(cells: Cells) -> Keys:
-        return cells.candidates.heaps[np.argsort(cells.candidates.names)]
+    def in_order(cells: Cells) -> Packed:
+        names, keys = cells.candidates.names, np.empty_like(cells.candidates.heaps)
+        keys[names - names.min()] = cells.candidates.heaps
+        return pack(keys)
 
     mine, lists = load(*resident), {}
     for found, index in partners:
@@ -52,6 +54,7 @@ def probe_blocks(
         probe(mine, theirs)
         if found.parts is not None and theirs is not mine:
             lists[found.span] = in_order(theirs)
+        del theirs  # before the next is read
     return write_lists(draft, {**lists, resident[0].span: in_order(mine)})
 
 
@@ -73,7 +76,7 @@ def rescore_blocks(
     for span, candidates in partners:
         theirs = mine if span == resident[0] else load(span, candidates)
         rescore(mine, theirs)
-        if candidates:
-            lists[span] = theirs.nearest
+        if candidates and theirs is not mine:
+            lists[span] = pack(theirs.nearest)
         del theirs  # before the next is read
-    return write_lists(draft, {**lists, resident[0]: mine.nearest})
+    return write_lists(draft, {**lists, resident[0]: pack(mine.nearest)})

@@ -16,7 +16,7 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, places_of
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
-from lowbow.stages.lists import Found, Lists, no_lists, read_rows, write_lists
+from lowbow.stages.lists import Found, Lists, no_lists, pack, read_rows, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -69,4 +69,4 @@ def carry(draft: Draft, layout: Layout, span: Span, changes: Part, lists: list[P
     """A settled block's old lists, with the places that their documents have now."""
     keys = read_rows(lists, changes.table("new", ["was"])["was"].to_numpy()[layout.column("place", span)], k)
     now = changes.table("old")["now"].to_numpy()
-    return write_lists(draft, {span: np.where(keys == NOBODY, NOBODY, keys >> 32 << 32 | now[places_of(keys)])})
+    return write_lists(draft, {span: pack(np.where(keys == NOBODY, NOBODY, keys >> 32 << 32 | now[places_of(keys)]))})

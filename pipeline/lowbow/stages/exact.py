@@ -5,7 +5,7 @@ import numpy as np
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, best, distances_of
 from lowbow.stages.layout import Layout, waves
-from lowbow.stages.lists import Found, Lists, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, pack, plan_meetings, write_lists
 from lowbow.storage.parts import Draft
 from lowbow.storage.records import Record
 
@@ -28,5 +28,5 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
         mine = best([mine, new], k)
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
         if partner.parts is not None:
-            lists[partner.span] = theirs
-    return write_lists(draft, {**lists, resident.span: mine})
+            lists[partner.span] = pack(theirs)
+    return write_lists(draft, {**lists, resident.span: pack(mine)})

@@ -14,7 +14,7 @@ from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
-    from lowbow.geometry.sketches import Sketches
+    from lowbow.geometry.sketches import ByWord, Sketches
 
 SIGNPOSTS = 0.16
 """A word is on so many signposts, times the root of the documents. That keeps the search's growth near n^1.5."""
@@ -32,13 +32,16 @@ class Index:
         """Of the layout, in the order of the cells."""
         return self.span.start + self.part.array("order").astype(np.int64)
 
-    def read(self) -> "tuple[Sketches, Sketches]":
-        """The sketches and the signposts."""
+    def sketches(self) -> "Sketches":
         from lowbow.geometry.sketches import Sketches
 
-        indptr, words = offsets_of(self.part.array("lengths")), self.part.facts()["words"]
-        both = Sketches(indptr, self.part.array("indices"), self.part.array("values"), words)
-        return both.split(len(self.span))
+        arrays = offsets_of(self.part.array("lengths")), self.part.array("indices"), self.part.array("values")
+        return Sketches(*arrays, self.part.facts()["words"])
+
+    def signposts(self) -> "ByWord":
+        from lowbow.geometry.sketches import ByWord
+
+        return ByWord(self.part.facts()["cells"], *map(self.part.array, ("dense", "starts", "postings")))
 
 
 def plan(tasks: Tasks, layout: Layout, seed: int) -> dict[Span, Index]:
@@ -52,15 +55,17 @@ def plan(tasks: Tasks, layout: Layout, seed: int) -> dict[Span, Index]:
 
 def index_block(draft: Draft, layout: Layout, span: Span, cells_per_word: int, seed: int) -> Record:
     from lowbow.geometry import cells
-    from lowbow.geometry.sketches import join, sketch
+    from lowbow.geometry.sketches import by_word, sketch
 
     sketches = sketch(layout.points(span))
     order = cells.arrange(sketches, np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
-    signposts = cells.signposts(sketches, cells_per_word)
-    both = join([sketches, signposts])
+    signposts = by_word(cells.signposts(sketches, cells_per_word))
     draft.array("order", order.astype(np.int32))
-    draft.array("lengths", np.diff(both.indptr).astype(np.int32))
-    draft.array("indices", both.indices)
-    draft.array("values", both.values)
-    return {"words": both.dimensions, "cells": len(signposts), "common": cells.common_sums(signposts).tolist()}
+    draft.array("lengths", np.diff(sketches.indptr).astype(np.int32))
+    draft.array("indices", sketches.indices)
+    draft.array("values", sketches.values)
+    for name in "dense", "starts", "postings":
+        draft.array(name, getattr(signposts, name))
+    common = signposts.dense.sum(axis=(0, 2), dtype=np.int64)
+    return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}

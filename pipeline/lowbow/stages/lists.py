@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.kinds import LARGEST_DISTANCE
-from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of, without_repeats
+from lowbow.geometry.ranking import NOBODY, Keys, distances_of, places_of
 from lowbow.stages import sizes
 from lowbow.stages.layout import Layout, Search, Span, Wave
 from lowbow.storage.parts import Draft, Part
@@ -23,20 +23,19 @@ class Found:
     parts: tuple[Part, ...] | None
 
     def read(self, width: int) -> Keys:
+        """In order."""
+        from lowbow.geometry.heaps import absorb
+
         keys = np.full((len(self.span), width), NOBODY)
         for number, part in enumerate(self.parts or ()):
             first_row, start, stop = part.facts()["blocks"][str(self.span.number)]
-            counts = part.array("counts")[first_row : first_row + len(keys)]
-            rows = np.flatnonzero(counts)
-            new = np.full((len(rows), counts.max()), NOBODY)
-            new[np.arange(new.shape[1]) < counts[rows, None]] = part.array("keys")[start:stop]
-            if not number:
-                keys[rows, : new.shape[1]] = new
-            elif self.span.settled:  # it meets again those of its old neighbours that are searched afresh
-                keys[rows] = without_repeats(best([keys[rows], new], 2 * width))[:, :width]
+            counts, new = part.array("counts")[first_row : first_row + len(keys)], part.array("keys")[start:stop]
+            if number:
+                # A settled block meets again those of its old neighbours that are searched afresh.
+                absorb(keys, counts, new, self.span.settled)
             else:
-                keys[rows] = best([keys[rows], new], width)
-        return keys
+                keys[:, ::-1][np.arange(width) < counts[:, None]] = new  # falling keys are a heap
+        return np.sort(keys, axis=1) if len(self.parts or ()) > 1 else keys[:, ::-1].copy()
 
     def limits(self, width: int) -> NDArray[np.float32]:
         if self.parts is None:
@@ -44,17 +43,23 @@ class Found:
         return distances_of(self.read(width)[:, -1])
 
 
-def write_lists(draft: Draft, lists: dict[Span, Keys]) -> Record:
-    """Late in a search most lists gain nothing, so only the keys that there are get stored, in order."""
-    blocks, counts, found, first_row, start = {}, [], [], 0, 0
-    for span, keys in lists.items():
-        counts.append(np.count_nonzero(keys != NOBODY, axis=1))
-        some = np.sort(keys[counts[-1] > 0], axis=1)
-        found.append(some[some != NOBODY])
-        blocks[str(span.number)] = [first_row, start, start + len(found[-1])]
-        first_row, start = first_row + len(keys), start + len(found[-1])
-    draft.array("counts", np.concatenate(counts, dtype=np.int32))
-    draft.array("keys", np.concatenate(found))
+Packed = tuple[NDArray[np.int32], Keys]
+
+
+def pack(keys: Keys) -> Packed:
+    """How many keys each list has, and those in order. Late in a search most lists gain nothing."""
+    counts = np.count_nonzero(keys != NOBODY, axis=1)
+    some = np.sort(keys[counts > 0], axis=1)
+    return counts.astype(np.int32), some[some != NOBODY]
+
+
+def write_lists(draft: Draft, lists: dict[Span, Packed]) -> Record:
+    blocks, first_row, start = {}, 0, 0
+    for span, (_, keys) in lists.items():
+        blocks[str(span.number)] = [first_row, start, start + len(keys)]
+        first_row, start = first_row + len(span), start + len(keys)
+    for name, arrays in zip(("counts", "keys"), zip(*lists.values(), strict=True), strict=True):
+        draft.array(name, np.concatenate(arrays))
     return {"blocks": blocks}
 
 
@@ -84,7 +89,7 @@ def plan_meetings(
 
 
 def merge(draft: Draft, found: Found, width: int) -> Record:
-    return write_lists(draft, {found.span: found.read(width)})
+    return write_lists(draft, {found.span: pack(found.read(width))})
 
 
 def plan_gathers(tasks: Tasks, search: Search, layout: Layout, lists: Lists) -> list[Part]:

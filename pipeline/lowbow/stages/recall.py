@@ -101,7 +101,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     ranking = make_candidates(queries, rows, np.full((len(rows), 8 * k + 20), NOBODY))
     pieces, homes, first_cell = [], [], 0
     for index, block in zip(indexes, facts, strict=True):
-        sketches, names = index.read()[0], index.rows()
+        sketches, names = index.sketches(), index.rows()
         inside = np.argsort(names)[traced[(traced >= index.span.start) & (traced < index.span.stop)] - index.span.start]
         pieces.append(sketches[inside])
         homes.append(first_cell + inside // cells.CELL)
@@ -118,7 +118,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     margins, probes, first_cell = np.zeros(len(guest), np.int64), np.zeros(ONE + 1, np.int64), 0
     for index, block in zip(indexes, facts, strict=True):
         inside = np.flatnonzero((cell >= first_cell) & (cell < first_cell + block["cells"]))
-        for some, table in scores(sketches, index.read()[1]):
+        for some, table in scores(sketches, index.signposts()):
             now = inside[(guest[inside] >= some.start) & (guest[inside] < some.stop)]
             margins[now] = table[guest[now] - some.start, cell[now] - first_cell] - baselines[guest[now]]
             counted = table[asked[some], : block["cells"]] - baselines[some][asked[some], None]
