@@ -149,4 +149,4 @@ def _multiply(
                     break
         for place in range(count):
             column = products[0, place]
-            table[row, column] = min(np.int64(table[row, column]) + np.int64(products[1, place]), ONE)
+            table[row, column] = np.minimum(np.int64(table[row, column]) + np.int64(products[1, place]), ONE)
