@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+import projection
 from lowbow.ragged import offsets_of
 from timing import launch, machine, receipts
 
@@ -129,6 +130,8 @@ def measure(name: str) -> None:
     make()
     os.sync()  # or the run's first fsync would wait for the corpus
     report(name, *launch(*RUN, *options))
+    if name.startswith("1m"):
+        projection.report(Path("store").absolute(), [10, 100])
     if make is one_row_group:
         kill_part_way(options)
         report(f"{name}, resumed after SIGKILL", *launch(*RUN, *options, fresh=False))

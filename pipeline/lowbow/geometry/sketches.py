@@ -6,7 +6,7 @@ always among the thirty with the highest scores. Values are in fixed point, so s
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -135,7 +135,7 @@ def _multiply(
                 total = v.add_scaled_rows(total, dense, offset, values, entry)
             v.store_rows(table, (row * groups + group) * WIDTH, total)
         # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
-        count = 0
+        count: Any = 0
         for entry in range(first_rare, indptr[row + 1]):
             word = np.uint32(indices[np.uint64(entry)])
             posting, stop = np.int64(starts[word]), np.int64(starts[word + np.uint32(1)])

@@ -39,6 +39,10 @@ class Selection:
         """By place."""
         return np.asarray(self.catalog.table("roles", [self.role])[self.role].to_numpy())
 
+    def among(self, start: int, stop: int) -> NDArray[np.bool_]:
+        """By slot, for some slots."""
+        return np.asarray(self.catalog.table("slot_roles", [self.role])[self.role][start:stop].to_numpy())
+
     def slots(self) -> NDArray[np.int64]:
         """The slot of every place, selected or not."""
         return np.asarray(self.catalog.table("slots")["slot"].to_numpy())
@@ -90,6 +94,9 @@ def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: 
 
     draft.table("documents", rows.select(["id", "file", "row", "text_hash"]))
     draft.table("roles", pa.table(roles))
+    place_of = np.full(read, -1)  # stays so for a row that was replaced, which has no role
+    place_of[slots] = np.arange(len(slots))
+    draft.table("slot_roles", pa.table({role: np.append(mask, False)[place_of] for role, mask in roles.items()}))
     order = draft.table("slots", pa.table({"slot": slots}))
     return {
         "rows": len(rows),

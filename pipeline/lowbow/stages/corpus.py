@@ -23,7 +23,7 @@ from lowbow.storage.records import Record
 from lowbow.storage.rows import Extent, read_rows
 from lowbow.storage.sources import Source
 
-STAGE = Stage("corpus", 1)
+STAGE = Stage("corpus", 2)
 
 ROW_BYTES = 64
 """What a row costs beside its text."""

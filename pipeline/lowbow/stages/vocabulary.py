@@ -31,10 +31,7 @@ def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySetti
 
 def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection) -> Record:
     tokens = read_tokens(part)
-    rows = fit.slots()[fit.mask()] - first_slot
-    fitting = np.zeros(len(tokens), bool)
-    fitting[rows[(rows >= 0) & (rows < len(tokens))]] = True
-    draft.table("counts", vocabulary.count(tokens, fitting))
+    draft.table("counts", vocabulary.count(tokens, fit.among(first_slot, first_slot + len(tokens))))
     return {}
 
 
