@@ -29,6 +29,7 @@ ENVIRONMENT = {
     # Dask would have glibc return freed memory at once, and each new array would then wait for fresh pages.
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_ARENA_MAX": "1",  # or each of Zarr's threads would keep as much for itself
 }
 """Of a local worker."""
 
