@@ -27,3 +27,8 @@ def batches(offsets: NDArray[np.int64], size: int) -> Iterator[tuple[int, int]]:
     """Ranges of whole rows that hold about `size` items each."""
     cuts = np.searchsorted(offsets, np.arange(size, offsets[-1], size))
     return pairwise(np.unique([0, *cuts, len(offsets) - 1]).tolist())
+
+
+def longest_run(offsets: NDArray[np.int64], rows: int) -> int:
+    """The most items in any group, when the rows are taken so many at a time."""
+    return int(np.diff(np.append(offsets[::rows], offsets[-1])).max())

@@ -164,3 +164,19 @@ def test_twenty_newsgroups_on_two_workers(shared):
     assert len(store.neighbors()) == 188_460
     assert store.status()["evaluation"]["scored"] == 7532
     assert store.status()["evaluation"]["accuracy"] > 0.75
+
+
+@pytest.mark.parametrize("scratch", ["short", "long" * 30])
+def test_workers_start_under_any_tmpdir_and_import_nothing_from_the_working_folder(news, scratch, tmp_path_factory):
+    Path("yaml.py").write_text("raise SystemExit('imported')")
+    folder = "/tmp" if scratch == "short" else str(tmp_path_factory.mktemp(scratch))
+    environment = {**os.environ, "TMPDIR": folder, "PYTHONSAFEPATH": ""}
+    script = Path(sys.executable).with_name("lowbow")  # `python -m` would itself look in the working folder
+    arguments = [script, "run", news, "--workers", "1", "--until", "tokens"]
+    done = subprocess.run(arguments, env=environment, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, "imported" in done.stderr) == (0, False)
+
+
+def test_a_worker_announces_that_it_compiles(news):
+    environment = {**os.environ, "NUMBA_CACHE_DIR": "empty"}
+    assert "Compiling the kernel" in command("run", news, "--workers", 1, "--until", "curves", env=environment).stderr

@@ -72,8 +72,4 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
         np.fill_diagonal(table, 0)
     assert 0.05 < met.mean() < 0.7
     keys = np.where(table > 0, (65535 - table) << 32 | b.candidates.names, NOBODY)
-    expected, found = np.sort(np.where(met, keys, NOBODY))[:, :3], np.sort(a.candidates.heaps)
-    short = expected[:, -1] == NOBODY  # these probe every cell, and so may improve the lists of others
-    assert_array_equal(found[short], np.sort(keys[short])[:, :3])
-    assert (found <= expected).all()
-    assert (found == expected)[~short].mean() > 0.95
+    assert_array_equal(np.sort(a.candidates.heaps), np.sort(np.where(met, keys, NOBODY))[:, :3])

@@ -70,21 +70,57 @@ def test_reported_distances_are_exact_and_in_order(small, settings):
     assert (np.diff(found["distance"].reshape(2000, -1)) >= 0).all()
 
 
-@pytest.mark.parametrize("count", [30, 2000])
-def test_a_short_list_is_complete_and_has_no_placeholder(small, count):
+@pytest.mark.parametrize(("count", "method"), [(30, "exact"), (3000, "approximate")])
+def test_a_short_list_is_complete_and_has_no_placeholder(small, count, method):
     columns = topical(count)
-    columns["text"][5:10] = ["alone", "odd pair", "pair even", "", "apart"]
-    run(write("a.parquet", columns), vocabulary__min_df=1, **APPROXIMATE)
-    found = lists("s.lowbow")
-    assert {row: list(found[row]) for row in range(5, 10) if row in found} == {6: [7], 7: [6]}
-    assert not any(mine.keys() & {5, 8, 9} for mine in found.values())
+    columns["text"][5:9] = ["alone", "odd " * 300 + "faint", "", "apart"]
+    columns["text"][-1] = "even " * 300 + "faint"  # in another block, and too faint for a signpost
+    assert run(write("a.parquet", columns), vocabulary__min_df=1, **APPROXIMATE)["search"]["method"] == method
+    found, odd = lists("s.lowbow"), {5, 6, 7, 8, count - 1}
+    assert {row: list(found[row]) for row in odd if row in found} == {6: [count - 1], count - 1: [6]}
+    assert not any(mine.keys() & odd for row, mine in found.items() if row not in odd)
+
+
+def test_documents_with_few_related_ones_do_not_all_meet_every_cell(small):
+    rng = np.random.default_rng(0)
+    texts = [" ".join(f"t{topic}w{x}" for x in rng.integers(9, size=4)) for topic in rng.integers(400, size=16_000)]
+    assert run(write("a.parquet", {"text": texts}), **APPROXIMATE)["search"]["method"] == "approximate"
+    receipts = [json.loads(path.read_text()) for path in Path("s.lowbow").glob("receipts/neighbors/*.json")]
+    assert sum(x["facts"].get("short", 0) for x in receipts) < 1600
 
 
 def test_copies_are_searched_once_and_all_find_each_other(small):
     columns = topical(2000)
     columns["text"][100:400] = [columns["text"][0]] * 300
-    run(write("a.parquet", columns), **APPROXIMATE)
+    assert run(write("a.parquet", columns), **APPROXIMATE)["search"]["method"] == "approximate"
     assert lists("s.lowbow")[399] == dict.fromkeys([0, *range(100, 109)], 0)
+
+
+def test_each_copy_of_a_query_counts_in_the_recall(small):
+    columns = {**topical(3000), "split": ["train", "test"] * 1500}
+    wanted = {"neighbors__queries": "test", "neighbors__against": "train"}
+    run(write("a.parquet", columns), "first", neighbors__recall=0.7, **wanted, **APPROXIMATE)
+    run("a.parquet", "exact", **wanted)
+    found, true = lists("first"), lists("exact")
+    worst = min(true, key=lambda row: len(true[row].keys() & found[row].keys()))
+    texts = columns["text"] + [columns["text"][worst]] * 3000
+    write("b.parquet", {"text": texts, "split": columns["split"] + ["test"] * 3000})
+    summary = run("b.parquet", neighbors__recall=0.7, **wanted, **APPROXIMATE)
+    run("b.parquet", "whole", **wanted)
+    assert 0.7 <= true_recall("s.lowbow", "whole") == pytest.approx(summary["recall"], abs=0.03)
+
+
+def test_long_documents_make_a_smaller_sample(small, monkeypatch):
+    monkeypatch.setattr(sizes, "SKETCHED_VALUES", 12_000)
+    assert 50 < run(write("a.parquet", topical(600)), neighbors__recall=0.5, **APPROXIMATE)["search"]["sample"] < 150
+
+
+def test_old_approximate_lists_are_not_kept_for_a_search_too_small_to_sample(small):
+    write("a.parquet", {**topical(3000), "split": ["train"] * 2999 + ["test"]})
+    assert run("a.parquet", neighbors__recall=0.5, **APPROXIMATE)["recall"] < 1
+    summary = run("a.parquet", neighbors__recall=0.5, neighbors__queries="test", **APPROXIMATE)
+    run("a.parquet", "exact", neighbors__queries="test")
+    assert (summary["search"], lists("s.lowbow")) == ({"method": "exact"}, lists("exact"))
 
 
 def test_the_seed_decides_the_result_and_files_and_workers_do_not(small):
@@ -163,7 +199,7 @@ def test_only_a_plan_of_hours_suggests_the_other_method(news, monkeypatch, caplo
     assert "approximate" not in caplog.text
     monkeypatch.setattr(neighbors, "PAIR_SECONDS", 1.0)
     run(news, "slow", until="neighbors", cluster__workers=1)
-    assert 'may take 2 hours on one core. neighbors.method = "approximate"' in caplog.text
+    assert 'may take 2.0 hours on one core. neighbors.method = "approximate"' in caplog.text
 
 
 def test_on_real_passages_dask_workers_reach_the_default_recall(shared):

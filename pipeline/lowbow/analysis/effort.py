@@ -45,8 +45,10 @@ def choose_effort(evidence: Evidence, k: int, target: float) -> dict[str, Any]:
     chosen, least = {}, MOST_PROBED * evidence.cells + CANDIDATE_COST * 2 * k
     for room in np.unique(np.geomspace(k, evidence.most, 24).round().astype(int)).tolist():
         margin = _widest_margin(evidence, evidence.wanted & (evidence.ranks < room), target)
-        # A query with too few candidates goes on to probe every cell.
-        probes = evidence.cells * (evidence.probed[margin] + np.mean(evidence.related < room))
+        # A query that is left with fewer than k candidates goes on to meet every cell.
+        reached = (evidence.wanted & (evidence.margins >= margin)).sum(axis=1) / evidence.wanted.sum(axis=1).clip(1)
+        short = (evidence.related < evidence.most) & (evidence.related * reached < 1.5 * k)
+        probes = evidence.cells * (evidence.probed[margin] + short.mean())
         if margin and (cost := probes + CANDIDATE_COST * room) < least:
             chosen, least = {"margin": margin, "probes": round(float(probes), 1), "candidates": room}, cost
     return chosen

@@ -105,7 +105,7 @@ def _result(summary: Summary) -> list[str]:
 
 def _recall(search: Summary) -> str:
     if search["method"] == "exact":
-        return "1, as an exact search was no slower here"
+        return "1, as the search was exact"
     return f"{search['recall']:.3f} ± {search['error']:.3f}, measured on {count(search['sample'], 'document')}"
 
 

@@ -69,9 +69,7 @@ def on_client(client: Any) -> Iterator[Workers]:
 @contextmanager
 def in_processes(count: int | None, preload: str | None = None) -> Iterator[Workers]:
     """`preload` names a module that imports what the tasks will."""
-    forking = sys.platform == "linux"
-    if forking:
-        _start_fork_server(["distributed", *filter(None, [preload])])
+    forking = sys.platform == "linux" and _start_fork_server(["distributed", *filter(None, [preload])])
 
     import dask
     from dask.system import CPU_COUNT
@@ -112,14 +110,23 @@ def in_processes(count: int | None, preload: str | None = None) -> Iterator[Work
         yield replace(stack.enter_context(on_client(client)), patience=RESTART_SECONDS)
 
 
-def _start_fork_server(modules: list[str]) -> None:
+def _start_fork_server(modules: list[str]) -> bool:
     """It imports once for all workers, and does so while the driver starts the scheduler."""
     from multiprocessing import forkserver
 
-    os.environ.update({**ENVIRONMENT, **os.environ})  # as Dask does before it starts a worker
+    # Left to itself it would look for modules in the working folder first, and not where the driver does.
+    before, paths = dict(os.environ), {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
+    os.environ.update({**ENVIRONMENT, **before, **paths})
     forkserver.set_forkserver_preload(modules)
-    with _children_deaf_to_ctrl_c():
-        forkserver.ensure_running()
+    try:
+        with _children_deaf_to_ctrl_c():
+            forkserver.ensure_running()
+    except OSError:  # a long TMPDIR leaves no room for the name of its socket
+        return False
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+    return True
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 import xxhash
 from llvmlite import binding
 from numba.core import event
+from numba.core.registry import cpu_target
 
 from lowbow.geometry.vectors import FEATURES
 
@@ -41,6 +42,11 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _Announcer())
+
+
+def warm_up() -> None:
+    """Load the parts of numba that it otherwise loads with the first kernel."""
+    cpu_target.target_context.refresh()
 
 
 def compiled(function: Function) -> Function:

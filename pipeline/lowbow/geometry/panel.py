@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.metrics import Points
-from lowbow.ragged import offsets_of
+from lowbow.ragged import longest_run, offsets_of
 
 Number = type[np.float32] | type[np.uint16]
 Numbers = NDArray[Any]
@@ -108,7 +108,7 @@ def make_panel(points: Points, stream: Stream) -> Panel:
     """Room for any of the panels that `points` is cut into."""
     groups, group, number = len(stream.values), len(stream.group), stream.values.dtype
     width, lanes = v.panel_width(group, 8 * number.itemsize), stream.lanes.shape[2]
-    entries = np.diff(np.append(points.indptr[::width], points.indptr[-1])).max()
+    entries = longest_run(points.indptr, width)
     # One more cache line a row: at a stride that is a power of two, the rows would compete for the same sets.
     stride = width * lanes + (CACHE_LINE // number.itemsize if lanes > 1 else 0)
     return Panel(

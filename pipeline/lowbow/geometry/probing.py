@@ -17,6 +17,7 @@ from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Sketches, scores
+from lowbow.ragged import longest_run
 
 
 class Candidates(NamedTuple):
@@ -25,6 +26,7 @@ class Candidates(NamedTuple):
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
     values: NDArray[np.uint16]
+    dimensions: int
     names: NDArray[np.int64]  # what others' keys call them
     heaps: Keys  # [document, room]
     gates: NDArray[np.uint16]  # [padded document]: the least score that could join them
@@ -46,7 +48,7 @@ def make_candidates(sketches: Sketches, names: NDArray[np.int64], known: Keys | 
     if known is not None:
         gates[: len(names)] = np.maximum(ONE - (known[:, -1] >> 32), 1)
     heaps = np.zeros((len(names), 1), np.int64) if known is None else np.full_like(known, NOBODY)
-    return Candidates(sketches.indptr, sketches.indices, sketches.values, names, heaps, gates)
+    return Candidates(sketches.indptr, sketches.indices, sketches.values, sketches.dimensions, names, heaps, gates)
 
 
 class _Cell(NamedTuple):
@@ -57,17 +59,15 @@ class _Cell(NamedTuple):
     scores: Scores  # [document]
 
 
-def _make_cell(hosts: Sketches) -> _Cell:
-    entries = np.diff(np.append(hosts.indptr[::CELL], hosts.indptr[-1])).max()
-    dense = aligned_zeros(np.uint16, min(entries, hosts.dimensions) + 1, CELL)
+def _make_cell(hosts: Candidates) -> _Cell:
+    dense = aligned_zeros(np.uint16, min(longest_run(hosts.indptr, CELL), hosts.dimensions) + 1, CELL)
     return _Cell(aligned_zeros(np.uint32, hosts.dimensions), dense, aligned_zeros(np.uint16, CELL))
 
 
 def probe(a: Cells, b: Cells) -> None:
     """Add to each block's candidates from the other. The two may be the same object."""
-    directions = [(a, b)] if a is b else [(a, b), (b, a)]
-    for guests, hosts in directions:
-        cell, rows = _make_cell(hosts.sketches), np.empty(WIDTH * len(guests.sketches), np.int32)
+    for guests, hosts in [(a, b)] if a is b else [(a, b), (b, a)]:
+        cell, rows = _make_cell(hosts.candidates), np.empty(WIDTH * len(guests.sketches), np.int32)
         if a is b:  # its own cell first, which gives a document a tight limit at once
             everyone = np.arange(len(a.sketches), dtype=np.int32)
             starts = np.arange(0, len(everyone), CELL)
@@ -81,16 +81,12 @@ def probe(a: Cells, b: Cells) -> None:
             stops, cells = starts.copy(), min(WIDTH, hosts.signposts.columns - first)
             _list_by_bit(mask, rows, stops)
             _visit(guests.candidates, rows, starts[:cells], stops[:cells], hosts.candidates, first, cell)
-    for guests, hosts in directions:
-        short = np.flatnonzero(guests.candidates.gates == 1)
-        probe_all(guests.candidates, short, hosts.sketches, hosts.candidates)
 
 
-def probe_all(guests: Candidates, rows: NDArray[np.int64], sketches: Sketches, hosts: Candidates) -> None:
-    """Let some documents probe every cell. Those whose lists are still short do, so that a short list is complete."""
-    if len(rows):
-        starts = np.zeros(-(-len(sketches) // CELL), np.int64)
-        _visit(guests, rows.astype(np.int32), starts, starts + len(rows), hosts, 0, _make_cell(sketches))
+def probe_all(guests: Candidates, hosts: Candidates) -> None:
+    """Let every guest probe every cell."""
+    rows, starts = np.arange(len(guests.names), dtype=np.int32), np.zeros(-(-len(hosts.names) // CELL), np.int64)
+    _visit(guests, rows, starts, starts + len(rows), hosts, 0, _make_cell(hosts))
 
 
 @compiled

@@ -4,6 +4,8 @@ A *key* holds the bits of a float32 distance above the neighbour's place in corp
 negative, so keys sort by distance and then by place: the order in which neighbours are ranked.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +15,8 @@ NOBODY = 0x7F800000_FFFFFFFF
 """Place -1, at distance inf."""
 
 
-def keys_of(distance: np.float32, places: NDArray[np.int64]) -> Keys:
-    return int(distance.view(np.int32)) << 32 | places
+def keys_of(distances: np.float32 | NDArray[np.float32], places: NDArray[np.integer[Any]]) -> Keys:
+    return np.asarray(np.asarray(distances).view(np.int32).astype(np.int64) << 32 | places.astype(np.uint32))
 
 
 def distances_of(keys: Keys) -> NDArray[np.float32]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from lowbow.engine.task import Tasks
-from lowbow.geometry.ranking import places_of
-from lowbow.stages.indexes import Index
+from lowbow.geometry.ranking import NOBODY, places_of
+from lowbow.stages.indexes import Index, rank_among
 from lowbow.stages.layout import Layout, Span, one_wave, waves
 from lowbow.stages.lists import Found, Lists, Packed, no_lists, pack, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
@@ -19,7 +19,8 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
         return tasks.add(probe_blocks, effort, sides[0], sides[1:])
 
     found = plan_meetings(tasks, no_lists(spans), waves(spans), room, probing)
-    candidates = {span: tasks.add(name_candidates, lists, room) for span, lists in found.items()}
+    offering = [indexes[span] for span in spans if span.offers]
+    candidates = {span: tasks.add(name_candidates, x, indexes[span], offering, k, room) for span, x in found.items()}
 
     def rescoring(resident: Found, partners: list[Found]) -> Part:
         sides = [(x.span, None if x.parts is None else candidates[x.span]) for x in (resident, *partners)]
@@ -58,9 +59,16 @@ def probe_blocks(
     return write_lists(draft, {**lists, resident[0].span: in_order(mine)})
 
 
-def name_candidates(draft: Draft, found: Found, room: int) -> Record:
-    draft.array("rows", places_of(found.read(room)))
-    return {}
+def name_candidates(draft: Draft, found: Found, index: Index, offering: list[Index], k: int, room: int) -> Record:
+    """A document with too few meets all others, so that a short list lacks nobody."""
+    keys = found.read(room)
+    rows = index.rows()
+    short = np.flatnonzero(keys[rows - found.span.start, k - 1] == NOBODY)
+    if len(short):
+        empty = np.full((len(short), room), NOBODY)
+        keys[rows[short] - found.span.start] = rank_among(offering, index.sketches()[short], rows[short], empty)
+    draft.array("rows", places_of(keys))
+    return {"short": len(short)}
 
 
 def rescore_blocks(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
-from lowbow.geometry.ranking import NOBODY, places_of
+from lowbow.geometry.ranking import distances_of, keys_of, places_of
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import Found, Lists, no_lists, pack, read_rows, write_lists
@@ -68,5 +68,5 @@ def plan_carrying(tasks: Tasks, layout: Layout, changes: Part, earlier: Earlier)
 def carry(draft: Draft, layout: Layout, span: Span, changes: Part, lists: list[Part], k: int) -> Record:
     """A settled block's old lists, with the places that their documents have now."""
     keys = read_rows(lists, changes.table("new", ["was"])["was"].to_numpy()[layout.column("place", span)], k)
-    now = changes.table("old")["now"].to_numpy()
-    return write_lists(draft, {span: pack(np.where(keys == NOBODY, NOBODY, keys >> 32 << 32 | now[places_of(keys)]))})
+    now = np.append(changes.table("old")["now"].to_numpy(), -1)  # the last answers for nobody
+    return write_lists(draft, {span: pack(keys_of(distances_of(keys), now[places_of(keys)]))})

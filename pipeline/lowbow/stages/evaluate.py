@@ -13,7 +13,7 @@ from lowbow.stages.catalog import Labels, Selection
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
-STAGE = Stage("evaluate", 2)
+STAGE = Stage("evaluate", 3)
 
 
 def plan(root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> list[Task]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
+from lowbow.geometry.ranking import Keys
 from lowbow.ragged import offsets_of
 from lowbow.stages.layout import Layout, Span
 from lowbow.storage.parts import Draft, Part
@@ -69,3 +70,13 @@ def index_block(draft: Draft, layout: Layout, span: Span, cells_per_word: int, s
         draft.array(name, getattr(signposts, name))
     common = signposts.dense.sum(axis=(0, 2), dtype=np.int64)
     return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}
+
+
+def rank_among(indexes: list[Index], sketches: "Sketches", rows: NDArray[np.int64], room: Keys) -> Keys:
+    """The best candidates of a few documents among all of some blocks, in order."""
+    from lowbow.geometry.probing import make_candidates, probe_all
+
+    candidates = make_candidates(sketches, rows, room)
+    for index in indexes:
+        probe_all(make_candidates(index.sketches(), index.rows(), None), candidates)
+    return np.sort(candidates.heaps, axis=1)

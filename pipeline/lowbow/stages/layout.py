@@ -86,6 +86,11 @@ class Layout:
         """The `place` or the `slot` of a block's documents."""
         return np.array(self.part.table(f"block-{span.number}", [name])[name].to_numpy())
 
+    def sources(self) -> NDArray[np.int64]:
+        """By place: the row whose list a document takes, or -1."""
+        tables = (self.part.table(f"sources-{number}") for number in range(len(self.part.facts()["gathers"])))
+        return np.asarray(pa.concat_tables(tables)["row"].to_numpy())
+
     def points(self, span: Span) -> "Points":
         from lowbow.geometry.metrics import embed
 
@@ -112,7 +117,8 @@ def lay_out(
     asks, offers, sources = thin(read_prints(census), queries.mask() & (entries > 0), against.mask() & (entries > 0), k)
     settled = changes.table("new", ["settled"])["settled"].to_numpy() if changes else np.zeros(len(asks), bool)
     values = entries * values_per_entry(census)
-    pairs = count_pairs(asks, offers) - count_pairs(asks & settled, offers & settled)
+    all_pairs = count_pairs(asks, offers)
+    pairs = all_pairs - count_pairs(asks & settled, offers & settled)
 
     blocks: list[list[int]] = []
     row_of, first = np.full(len(entries) + 1, -1), 0  # the last answers for source -1
@@ -135,7 +141,8 @@ def lay_out(
         draft.table(f"sources-{len(gathers)}", pa.table({"row": some}))
         among = np.unique(np.searchsorted([block[1] for block in blocks], some[some >= 0], "right"))
         gathers.append([start, start + len(some), among.tolist()])
-    return {"blocks": blocks, "gathers": gathers, "pairs": pairs, "entries": int(entries[asks | offers].sum())}
+    size = {"documents": first, "entries": int(entries[asks | offers].sum()), "pairs": pairs, "all_pairs": all_pairs}
+    return {"blocks": blocks, "gathers": gathers, **size}
 
 
 Wave = list[tuple[Span, list[Span]]]

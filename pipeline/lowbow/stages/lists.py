@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.kinds import LARGEST_DISTANCE
-from lowbow.geometry.ranking import NOBODY, Keys, distances_of, places_of
+from lowbow.geometry.ranking import NOBODY, Keys, distances_of, keys_of, places_of
 from lowbow.stages import sizes
 from lowbow.stages.layout import Layout, Search, Span, Wave
 from lowbow.storage.parts import Draft, Part
@@ -131,5 +131,5 @@ def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
         if len(inside):
             start, neighbors, distances = read_lists(part)
             rows = places[inside] - start
-            keys[inside] = distances[rows].view(np.int32).astype(np.int64) << 32 | neighbors[rows].view(np.uint32)
+            keys[inside] = keys_of(distances[rows], neighbors[rows])
     return keys

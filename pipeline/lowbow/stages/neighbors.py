@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Tasks
-from lowbow.stages import approximate, changes, exact, indexes, recall, sizes
+from lowbow.stages import approximate, changes, exact, indexes, recall, sizes, tuning
 from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
 from lowbow.stages.layout import Layout, Search, budget, lay_out
@@ -22,7 +22,7 @@ from lowbow.storage.records import Record, digest
 
 log = logging.getLogger(__name__)
 
-STAGE = Stage("neighbors", 2)
+STAGE = Stage("neighbors", 3)
 
 PAIR_SECONDS, ENTRY_SECONDS = 0.3e-9, 0.02e-9
 """What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""
@@ -100,9 +100,9 @@ def _earlier(job: _Job, kind: str, history: list[Manifest]) -> tuple[Manifest, E
     return None
 
 
-def _worth_approximating(search: Search, layout: Layout) -> bool:
-    documents = sum(map(len, layout.spans()))
-    worth = layout.part.facts()["pairs"] > sizes.APPROXIMATE_FROM * documents**1.5
+def _worth_approximating(search: Search, layout: Layout, pairs: str = "pairs") -> bool:
+    facts = layout.part.facts()
+    worth = facts[pairs] > sizes.APPROXIMATE_FROM * facts["documents"] ** 1.5
     return bool(search.recall is not None and search.recall < 1 and worth)
 
 
@@ -110,11 +110,11 @@ def _update(job: _Job, earlier: Earlier, catalog: Part, found: Record) -> Record
     search, tasks = job.search, job.tasks()
     changed = job.runner.one(job.stage.task(job.root, changes.compare, earlier, search, catalog))
     layout = job.lay_out(changed=changed)
-    if _worth_approximating(search, layout):
+    inexact = found["method"] == "approximate" and any(span.settled and span.asks for span in layout.spans())
+    if _worth_approximating(search, layout) or (inexact and not _worth_approximating(search, layout, "all_pairs")):
         return None
     _warn_if_long(job, layout)
     lists = exact.plan(tasks, layout, changes.plan_carrying(tasks, layout, changed, earlier), search.width)
-    inexact = found["method"] == "approximate" and any(span.settled for span in lists)
     return job.finish(
         tasks, layout, lists, recall.plan_truth(tasks, layout, search.width, search.seed) if inexact else None
     )
@@ -126,10 +126,10 @@ def _approximately(job: _Job) -> Record | None:
         return None
     truth = recall.plan_truth(tasks, layout, search.width, search.seed)
     indexed = indexes.plan(tasks, layout, search.seed)
-    effort = tasks.add(recall.try_efforts, truth, list(indexed.values()), search.recall)
+    effort = tasks.add(tuning.try_efforts, truth, list(indexed.values()), search.recall)
     job.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
-        log.info("A recall of %s would take about as long as the exact search, so this search is exact.", search.recall)
+        log.info("A recall of %s is not to be had much quicker here, so this search is exact.", search.recall)
         return None
     tasks = job.tasks()
     record = job.finish(tasks, layout, approximate.plan(tasks, layout, indexed, effort, search.width), truth)
@@ -145,12 +145,9 @@ def _exactly(job: _Job) -> Record:
 
 def _warn_if_long(job: _Job, layout: Layout) -> None:
     facts, threads = layout.part.facts(), max(1, job.runner.threads)
-    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, sum(map(len, layout.spans())))) / threads
-    if seconds > LONG_SECONDS and job.search.recall is None:
-        log.warning(
-            "The exact search has %.1e pairs, which may take %.0f hours on %s. "
-            'neighbors.method = "approximate" would be much faster, and would report its recall.',
-            facts["pairs"],
-            seconds / 3600,
-            "one core" if threads == 1 else f"{threads:,} cores",
-        )
+    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, facts["documents"])) / threads
+    if seconds > LONG_SECONDS:
+        cores = "one core" if threads == 1 else f"{threads:,} cores"
+        fix = 'neighbors.method = "approximate"' if job.search.recall is None else "A lower neighbors.recall"
+        message = "The exact search has %.1e pairs, which may take %.1f hours on %s. %s may be much faster."
+        log.warning(message, facts["pairs"], seconds / 3600, cores, fix)

@@ -3,12 +3,9 @@
 import gc
 from importlib import import_module
 
-import numpy as np
+from lowbow.geometry.jit import warm_up
 
-from lowbow.geometry.curves import build_curves
-from lowbow.geometry.kernels import even_samples
-
-for module in "lowbow.stages.plan", "lowbow.geometry.search", "zarr":
+for module in "lowbow.stages.plan", "lowbow.geometry.search", "scipy.special", "zarr":
     import_module(module)
-build_curves(np.array([0, 1]), np.zeros(1, np.int32), np.ones(1), even_samples("gaussian", 1, 1, "midpoints"), 0)
+warm_up()
 gc.freeze()  # a collection would make each worker copy all of these pages
