@@ -152,8 +152,15 @@ import numpy as np, reference, lowbow
 from corpus import texts
 from lowbow.geometry import vectors
 {}
+import numpy as np
+from lowbow.geometry import metrics, sketches
 curves = lowbow.LowbowVectorizer(min_df=1).fit_transform(texts(150))
 assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).all()
+rows = sketches.sketch(metrics.embed(curves, "fisher"))
+dense = np.zeros((len(rows), rows.dimensions), np.int64)
+dense[rows.owners(), rows.indices] = rows.values
+[(_, table)] = sketches.scores(rows, sketches.by_word(rows))
+assert (table[:, :150] == np.minimum([(row * dense >> 16).sum(axis=1) for row in dense], 65535)).all()
 print(vectors.REGISTER)
 """
 

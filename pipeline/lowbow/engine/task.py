@@ -29,9 +29,9 @@ class Task:
             value = rest.pop()
             if isinstance(value, Part):
                 keys.add(value.key)
-            elif isinstance(value, list | tuple):
+            elif isinstance(value, (list, tuple)):
                 rest += value
-            elif is_dataclass(value):
+            elif not isinstance(value, int) and is_dataclass(value):
                 rest += vars(value).values()
         return keys
 

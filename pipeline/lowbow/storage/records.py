@@ -6,6 +6,7 @@ import math
 import os
 import secrets
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +22,20 @@ UNFINISHED = ".lowbow-"
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON can hold it. A dataclass gives only the fields that it compares."""
+    if value is None or isinstance(value, (str, int)):
+        return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [plain(item) for item in value]
-    if isinstance(value, str | int) or value is None:
-        return value
-    if isinstance(value, Mapping):
-        return {name: plain(item) for name, item in value.items()}
-    return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value) if field.compare}
+    if names := _compared(value.__class__):
+        return {name: plain(getattr(value, name)) for name in names}
+    return {name: plain(item) for name, item in value.items()} if isinstance(value, Mapping) else {}
+
+
+@cache
+def _compared(kind: Any) -> list[str]:
+    return [] if issubclass(kind, Mapping) else [field.name for field in dataclasses.fields(kind) if field.compare]
 
 
 def digest(value: Any) -> str:
