@@ -11,14 +11,15 @@ import pyarrow as pa
 
 from lowbow.api.store import Store
 from lowbow.api.summary import run_summary, warn_of_problems
-from lowbow.engine import workers
+from lowbow.engine import remote, workers
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Listener, Runner
 from lowbow.errors import InputError, choices
 from lowbow.job.loading import load_job
-from lowbow.job.schema import Job
+from lowbow.job.schema import Job, is_address
 from lowbow.stages.plan import Run, run_stages
 from lowbow.storage import columns, folder, manifests, memory, sources
+from lowbow.storage.listing import expanded
 from lowbow.storage.manifests import STAGES, Manifest
 from lowbow.storage.records import Record, plain
 
@@ -106,8 +107,11 @@ def _inspect(job: Job, root: Path, path: Path | None = None) -> tuple[list[sourc
 def _workers(
     job: Job, files: list[sources.Source], client: Any, processes: bool
 ) -> AbstractContextManager[workers.Workers]:
+    root, scheduler = store_of(job).absolute(), job.cluster.scheduler
     if client is not None:
-        return workers.on_client(client)
+        return remote.on_cluster(client, root)
+    if scheduler:
+        return remote.on_scheduler(scheduler if is_address(scheduler) else expanded(scheduler), root)
     groups = [group for file in files for group in file.groups]
     large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
     if processes and (job.cluster.workers or large):

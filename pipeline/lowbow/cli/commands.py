@@ -49,6 +49,7 @@ def lowbow() -> None:
 @_set
 @click.option("--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances.")
 @_workers
+@click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster. A scheduler file will do.")
 @click.option("--refit", is_flag=True, help="Fit the vocabulary again, as a fresh store would.")
 @_json
 def run(
@@ -57,6 +58,7 @@ def run(
     assignments: tuple[str, ...],
     until: str | None,
     workers: int | None,
+    scheduler: str | None,
     refit: bool,
     as_json: bool,
 ) -> None:
@@ -65,7 +67,9 @@ def run(
     CORPUS_OR_JOB is a Parquet file, a folder, a quoted glob, or a job file (.toml). Only what the store lacks is
     computed, so the same command resumes a run that was cut short.
     """
-    summary = _execute(_job(corpus_or_job, store, assignments, workers), until=until, refit=refit)
+    summary = _execute(
+        _job(corpus_or_job, store, assignments, workers=workers, scheduler=scheduler), until=until, refit=refit
+    )
     _show(summary, reports.run_report(summary), as_json)
 
 
@@ -79,7 +83,7 @@ def demo(store: str, assignments: tuple[str, ...], workers: int | None, as_json:
     from lowbow.api.demo import scipy_docstrings
     from lowbow.api.store import open_store
 
-    summary = _execute(_job(None, store, assignments, workers), rows=scipy_docstrings())
+    summary = _execute(_job(None, store, assignments, workers=workers), rows=scipy_docstrings())
     _show(summary, reports.demo_report(summary, open_store(store).neighbors().to_pylist()), as_json)
 
 
@@ -111,10 +115,10 @@ def export(store: str, table: str, out: str) -> None:
     click.echo(printable(f"Wrote {reports.count(rows, 'row')} to {out}"))
 
 
-def _job(source: str | None, store: str | None, assignments: tuple[str, ...], workers: int | None) -> "Job":
+def _job(source: str | None, store: str | None, assignments: tuple[str, ...], **cluster: Any) -> "Job":
     from lowbow.job.loading import load_job, parse_assignments
 
-    flags = {"store": store, "cluster.workers": workers}
+    flags = {"store": store, **{f"cluster.{key}": value for key, value in cluster.items()}}
     return load_job(source, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None})
 
 

@@ -1,5 +1,7 @@
 """A task reads parts and writes one. Its key says everything that its output depends on."""
 
+import os
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
@@ -72,12 +74,20 @@ class Tasks(list[Task]):
         return self[-1].part
 
 
+def check_worker(root: Path, version: str) -> None:
+    """Whether this process can work for a driver of some version."""
+    if version != __version__:
+        raise LowbowError(f"It has lowbow {__version__} and the driver {version}. Install the same on both.")
+    if not folder.is_store(root):
+        raise LowbowError(f"It cannot see the store {root}. Put the store on a file system that all share.")
+
+
 def perform(task: Task, version: str) -> None:
     """Do a task where this is called. Its result goes to the store, never back to the driver."""
-    if version != __version__:
-        raise LowbowError(f"A worker has lowbow {__version__} and the driver {version}. Install the same on both.")
-    if not folder.is_store(task.part.root):
-        raise LowbowError(f"A worker cannot see the store {task.part.root}. Put it on a file system that all share.")
+    try:
+        check_worker(task.part.root, version)
+    except LowbowError as error:
+        raise LowbowError(f"The worker on {platform.node()}, process {os.getpid()}: {error}") from None
     if task.part.exists():
         return
     draft = Draft(task.part)

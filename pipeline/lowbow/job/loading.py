@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lowbow.errors import InputError
-from lowbow.job.schema import Job
+from lowbow.job.schema import Job, is_address
 from lowbow.job.validation import validate
 from lowbow.storage.listing import expanded, split_pattern
 
@@ -53,10 +53,10 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 (see byte {error.start}). Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. Correct that line.") from error
-    for section, key in (values, "store"), (values.get("corpus"), "path"):
+    for section, key in (values, "store"), (values.get("corpus"), "path"), (values.get("cluster"), "scheduler"):
         value = section.get(key) if isinstance(section, dict) else None
         if value and isinstance(section, dict) and isinstance(value, str) and "://" not in value:
-            section[key] = str(path.parent / expanded(value))
+            section[key] = value if key == "scheduler" and is_address(value) else str(path.parent / expanded(value))
     return values
 
 

@@ -1,5 +1,6 @@
 """Every key of a job. A key's description says what it takes, and is quoted when a value is refused."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,11 @@ def _path(value: Any) -> Any:
     if isinstance(value, str) and "://" in value:
         raise InputError(f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files.")
     return expanded(value) if isinstance(value, str) and value and "\0" not in value else value
+
+
+def is_address(scheduler: str) -> bool:
+    """As tcp://host:8786 and host:8786 are. Anything else is a file."""
+    return "://" in scheduler or bool(re.fullmatch(r"[^/]+:[0-9]+", scheduler))
 
 
 OffIfFalse = BeforeValidator(lambda value: None if value is False else value)
@@ -154,6 +160,17 @@ class ClusterSettings(Section):
     workers: Annotated[
         Annotated[int, Field(ge=1, le=1024)] | None, Field(description="a whole number from 1 to 1024")
     ] = None
+    scheduler: Annotated[
+        Annotated[str, Field(min_length=1)] | None,
+        OffIfFalse,
+        Field(description='an address such as "tcp://host:8786", the path of a scheduler file, or false'),
+    ] = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.workers and self.scheduler:
+            raise InputError("workers and scheduler are both set, and a job runs in one place. Drop one of them.")
+        return self
 
 
 class Job(Section):
