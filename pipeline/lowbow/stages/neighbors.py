@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 STAGE = Stage("neighbors", 3)
 
-PAIR_SECONDS, ENTRY_SECONDS = 0.3e-9, 0.02e-9
+PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
 """What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""
 
 LONG_SECONDS = 3600
