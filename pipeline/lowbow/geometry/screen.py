@@ -112,7 +112,7 @@ def set_gate(screen: Screen, side: Side, document: Any, limit: Any) -> None:
 
 @inlined
 def passes(screen: Screen, dots: Numbers, first: int, row: int, like: Any) -> Any:
-    """A mask of the pairs that get through either document's gate. It costs a tenth of the bound."""
+    """A mask of the pairs that get through either document's gate. It costs far less than the bound."""
     gates = v.minimum(v.load(screen.held.gates, first, like), screen.streamed.gates[np.uint64(row)])
     return v.at_most(gates, v.load(dots, 0, like))
 
