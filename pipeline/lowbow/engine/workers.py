@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from multiprocessing import resource_tracker
 from typing import Any
@@ -105,9 +105,16 @@ def in_processes(count: int | None, preload: str | None = None) -> Iterator[Work
             )
             stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
+        stack.callback(_let_restarts_finish, client, count)
         client.forward_logging("lowbow")
         client.run(_log_notices)
         yield replace(stack.enter_context(on_client(client)), patience=RESTART_SECONDS)
+
+
+def _let_restarts_finish(client: Any, count: int) -> None:
+    """Dask fails to close a worker that it is just restarting, and its error would take the place of the run's own."""
+    with suppress(OSError):  # a timeout is one
+        client.wait_for_workers(count, timeout=5)
 
 
 def _start_fork_server(modules: list[str]) -> bool:
