@@ -51,13 +51,12 @@ def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     cells = -(-len(sketches) // CELL)
     room = len(sketches.indices) + 1
     indptr, words, values = np.zeros(cells + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.uint16)
-    sums, heaviest = np.zeros((sketches.dimensions, 2), np.float32), np.empty(room, np.int64)
+    sums = np.zeros((sketches.dimensions, 2), np.float32)
     _pool(sketches.indptr, sketches.indices, sketches.values, sums, indptr, words, values)
-    words, values, heaviest = words[: indptr[-1]], values[: indptr[-1]], heaviest[: indptr[-1]]
+    words, values = words[: indptr[-1]], values[: indptr[-1]]
 
     # What a word weighs in the first cell that it is dropped from, it may weigh in any. Only half of that counts.
-    np.bitwise_or(words.astype(np.int64) << 16, ONE - values, out=heaviest)
-    heaviest.sort()
+    heaviest = np.sort(words.astype(np.int64) << 16 | ONE - values)
     counts = np.bincount(words, minlength=COMMON)
     crowded = COMMON + np.flatnonzero(counts[COMMON:] > cells_per_word)
     cuts = np.zeros(len(counts), np.uint16)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from lowbow.analysis import labels as label_sets
 from lowbow.analysis import scores
 from lowbow.analysis.voting import vote
-from lowbow.engine.task import Stage, Task
+from lowbow.engine.task import Stage, Tasks
 from lowbow.stages.catalog import Labels, Selection
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
@@ -16,10 +16,12 @@ from lowbow.storage.records import Record
 STAGE = Stage("evaluate", 3)
 
 
-def plan(root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> list[Task]:
+def plan(root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> Tasks:
     """A vote for each part of neighbour lists, then the one task that scores them."""
-    votes = [STAGE.task(root, predict, part, k, labels, asked) for part in lists]
-    return [*votes, STAGE.task(root, score, [task.part for task in votes], labels, scored)]
+    tasks = Tasks(STAGE, root)
+    votes = [tasks.add(predict, part, k, labels, asked) for part in lists]
+    tasks.add(score, votes, labels, scored)
+    return tasks
 
 
 def predict(draft: Draft, lists: Part, k: int, labels: Labels, asked: Selection) -> Record:

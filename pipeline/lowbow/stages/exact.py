@@ -27,6 +27,6 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
         theirs, new = search(streamed if partner == resident else load(partner), streamed, k)
         mine = best([mine, new], k)
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
-        if partner.parts is not None:
+        if partner.parts is not None and partner != resident:
             lists[partner.span] = pack(theirs)
     return write_lists(draft, {**lists, resident.span: pack(mine)})
