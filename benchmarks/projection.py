@@ -51,13 +51,13 @@ def parts_of(root: Path) -> list[Part]:
 
 def files_of(part: Part) -> int:
     """With its receipt."""
-    return 1 + sum(path.is_file() for path in (part.root / part.receipt()["folder"]).rglob("*"))
+    return 1 + sum(path.is_file() for path in (part.root / part.receipt["folder"]).rglob("*"))
 
 
 def plan(root: Path, factor: int) -> Plan:
-    [manifest], done = manifests.current(root), {part.receipt()["task"]: part for part in parts_of(root)}
+    [manifest], done = manifests.current(root), {part.receipt["task"]: part for part in parts_of(root)}
     job, k = load_job(None, {"store": str(root)}), manifest.settings["neighbors"]["k"]
-    sources = find_sources(Path(manifest.corpus["path"]), root) * factor
+    sources = find_sources(Path(manifest.corpus["path"]), root, remember=False) * factor
     tokens = manifest.parts(root, "tokens") * factor
     tokens = [Imagined(root, "tokens", str(number), part.facts()) for number, part in enumerate(tokens)]
     everyone = select(done["catalog"], "all")
@@ -95,7 +95,7 @@ def project(root: Path, factor: int) -> Record:
     base, large = plan(root, 1), plan(root, factor)
     runs, files, size, seconds = Counter(), Counter(), Counter(), Counter()
     for part in parts_of(root):
-        receipt = part.receipt()
+        receipt = part.receipt
         for totals, value in (
             (runs, 1),
             (files, files_of(part)),

@@ -18,6 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+pytest_plugins = ["services"]
+
 SHARED = Path(__file__).parents[2] / "shared"
 
 

@@ -2,16 +2,27 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import lowbow
 from lowbow.api.running import execute
 from lowbow.job.loading import load_job
 
 LOWBOW = [sys.executable, "-m", "lowbow"]
+
+
+def altered(setup):
+    """The command line, after some Python that may name the modules `sizes`, `runs`, `journal`, `remote` and `s3`."""
+    modules = "from lowbow.stages import sizes; from lowbow.storage import runs, s3"
+    modules += "; from lowbow.engine import journal, remote"
+    return [sys.executable, "-c", f"{modules}\n{setup}\nfrom lowbow.cli import main\nmain()"]
+
+
 TOPICS = ["cats", "dogs", "fish"]
 
 
@@ -66,6 +77,29 @@ def worked(summary):
 
 def tables(store, names=("neighbors", "predictions", "evaluation", "confusion", "vocabulary")):
     return {name: getattr(store, name)().to_pylist() for name in names}
+
+
+def exports(store):
+    """Every table of a store by its path, and the new rows."""
+    opened = lowbow.open_store(store)
+    opened.export("predictions", "new.csv", new=True)
+    return {**tables(opened), "skipped": opened.skipped().to_pylist(), "new": Path("new.csv").read_text()}
+
+
+def state(store="s.lowbow"):
+    """Of its last run."""
+    try:
+        return (lowbow.open_store(store).status()["run"] or {}).get("state")
+    except lowbow.InputError:
+        return None
+
+
+def wait_until(condition, seconds=180, pause=0.02):
+    deadline = time.monotonic() + seconds
+    while not (answer := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(pause)
+    return answer
 
 
 def snapshot(folder):

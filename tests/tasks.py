@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+import pyarrow as pa
 from distributed import get_worker
 
 
@@ -18,6 +19,7 @@ def add_up(draft, parts, awaited):
 
 
 def fail(draft, times, code):
+    draft.table("half", pa.table({"a": [1]}))
     with Path("attempts").open("a") as file:
         file.write("x")
     if Path("attempts").stat().st_size <= times:

@@ -13,9 +13,9 @@ from click.testing import CliRunner
 
 import lowbow
 from corpus import LOWBOW, command, messages, run, snapshot, tables, write
-from lowbow.api import running
+from lowbow.api import clusters
 from lowbow.cli.commands import lowbow as commands
-from lowbow.storage import folder
+from lowbow.engine.journal import Journal
 
 
 def invoke(line):
@@ -63,7 +63,7 @@ def test_a_terminal_gets_bars(news):
 
 def test_a_small_job_runs_in_threads_and_a_large_one_starts_workers(news, monkeypatch):
     assert "thread" in invoke(f"run {news} --store small").stderr
-    monkeypatch.setattr(running, "SMALL_ROWS", 100)
+    monkeypatch.setattr(clusters, "SMALL_ROWS", 100)
     assert "Dask worker" in invoke(f"run {news} --store large").stderr
     assert "Dask worker" not in invoke(f"run {news} --store large").stderr  # there is nothing to do
     assert tables(lowbow.open_store("small")) == tables(lowbow.open_store("large"))
@@ -72,7 +72,7 @@ def test_a_small_job_runs_in_threads_and_a_large_one_starts_workers(news, monkey
 def test_status(news):
     run(news)
     status = json.loads(invoke("status s.lowbow --json").stdout)
-    assert (status["result"], status["documents"], status["unfinished"]) == (1, 120, None)
+    assert (status["result"], status["documents"], status["run"]["state"]) == (1, 120, "done")
     assert f"{status['unknown_share']:.1%} of tokens unknown" in invoke("status s.lowbow").stdout
     invoke(f"run {news} --store s.lowbow --set vocabulary.min_df=1000")
     text = invoke("status s.lowbow").stdout
@@ -135,7 +135,7 @@ def test_an_error_on_a_dask_worker_is_one_message_too():
 
 
 def test_a_busy_store_exits_with_75(news):
-    with folder.locked(Path("news.lowbow")):
+    with Journal(Path("news.lowbow"), "run"):
         assert command("run", news).returncode == 75
 
 

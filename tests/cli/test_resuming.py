@@ -62,15 +62,15 @@ def _corpus(clean, _in_scratch_folder):
         clean.update(summary=finish("clean"), tables=tables(lowbow.open_store("clean")))
 
 
-def assert_resumes(clean):
-    assert lowbow.open_store("s.lowbow").status()["unfinished"]["state"] == "stopped"
+def assert_resumes(clean, state="stopped"):
+    assert lowbow.open_store("s.lowbow").status()["run"]["state"] == state
     summary, expected = finish("s.lowbow"), clean["summary"]
     assert summary["tasks_run"] > 0
     assert summary["tasks_reused"] > 0
     assert summary["tasks_run"] + summary["tasks_reused"] == expected["tasks_run"]
     assert all(summary[name] == expected[name] for name in ("documents", "skipped", "words", "evaluation"))
     assert tables(lowbow.open_store("s.lowbow")) == clean["tables"]
-    assert lowbow.open_store("s.lowbow").status()["unfinished"] is None
+    assert lowbow.open_store("s.lowbow").status()["run"]["state"] == "done"
 
 
 @pytest.mark.parametrize("stage", ["corpus", "tokens", "vocabulary", "curves", "neighbors", "evaluate"])
@@ -85,7 +85,7 @@ def test_a_killed_run_resumes_to_a_clean_runs_totals(clean, stage):
 def test_workers_do_not_outlive_a_killed_driver(clean):
     process = start("s.lowbow", "--workers", "2")
     wait_for_receipts(process, "curves")
-    assert lowbow.open_store("s.lowbow").status()["unfinished"]["state"] == "running"
+    assert lowbow.open_store("s.lowbow").status()["run"]["state"] == "running"
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.communicate(timeout=60)  # the pipes close when the last worker has gone
@@ -103,4 +103,4 @@ def test_an_interrupted_run_says_so_and_resumes(clean, number, options):
     assert process.returncode == 130
     assert "Traceback" not in log
     assert "Interrupted" in log
-    assert_resumes(clean)
+    assert_resumes(clean, "interrupted")

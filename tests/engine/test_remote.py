@@ -2,75 +2,48 @@
 
 import json
 import os
-import shutil
 import subprocess
-import sys
-import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from distributed import Client
 
 import lowbow
-from corpus import LOWBOW, command, run, tables
+from corpus import LOWBOW, command, run, tables, wait_until
 from lowbow import InputError, LowbowError
 from lowbow.engine import remote
-
-LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-@pytest.fixture
-def start():
-    """Starts a scheduler, or a worker in a folder of its own. `setup` is Python to run first."""
-    with ExitStack() as stack:
-
-        def start(role, *options, setup=""):
-            own = ["--port", "0"] if role == "scheduler" else ["--nthreads", "1", "--no-nanny"]
-            arguments = [role, *LOOPBACK, *own, "--scheduler-file", Path("scheduler.json").absolute(), *options]
-            Path("elsewhere").mkdir(exist_ok=True)
-            program = [sys.executable, "-c", f"{setup}\nfrom dask.__main__ import main\nmain()"]
-            process = subprocess.Popen([*program, *arguments], cwd="elsewhere", stderr=subprocess.DEVNULL)
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-            if role == "scheduler":
-                wait_until(lambda: Path("scheduler.json").exists() and Path("scheduler.json").read_text().endswith("}"))
-            return process
-
-        yield start
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+from services import need
 
 
 def address():
     return json.loads(Path("scheduler.json").read_text())["address"]
 
 
-def test_workers_may_come_late_and_leave_and_start_in_another_folder(news, start):
-    start("scheduler")
+def test_workers_may_come_late_and_leave_and_start_in_another_folder(news, dask_command):
+    dask_command("scheduler")
     arguments = [*LOWBOW, "run", news, "--scheduler", "scheduler.json"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True) as driver:
         assert "Waiting for workers" in driver.stderr.readline()
-        first = start("worker")
+        first = dask_command("worker")
         wait_until(Path("news.lowbow/receipts/tokens").exists)
         first.kill()
-        start("worker")
+        dask_command("worker")
         assert "Traceback" not in driver.communicate(timeout=300)[1]
     assert driver.returncode == 0
     assert tables(lowbow.open_store("news.lowbow")) == tables(lowbow.run(news, "threads"))
 
 
-def test_every_unfit_worker_is_named_before_any_task(news, start):
-    start("scheduler")
-    start("worker", "--name", "fit")
-    start("worker", "--name", "old", setup="import lowbow.version; lowbow.version.__version__ = '0.0.0'")
-    start("worker", "--name", "bare", setup="import sys; sys.modules['lowbow'] = None")
-    start("worker", "--name", "blind", setup="from lowbow.storage import folder; folder.MARKER = 'other'")
+def test_every_unfit_worker_is_named_before_any_task(news, dask_command):
+    dask_command("scheduler")
+    dask_command("worker", "--name", "fit")
+    dask_command("worker", "--name", "old", setup="import lowbow.version; lowbow.version.__version__ = '0.0.0'")
+    dask_command("worker", "--name", "bare", setup="import sys; sys.modules['lowbow'] = None")
+    dask_command(
+        "worker",
+        "--name",
+        "blind",
+        setup="from lowbow.storage import runs; runs.record_path = lambda root, _: root / 'x'",
+    )
     with Client(address(), set_as_default=False) as client:
         client.wait_for_workers(4, timeout=120)
         names = {worker["name"]: name for name, worker in client.scheduler_info(n_workers=-1)["workers"].items()}
@@ -81,14 +54,13 @@ def test_every_unfit_worker_is_named_before_any_task(news, start):
     assert f"{names['fit']}:" not in done.stderr
 
 
-def test_tls_takes_its_certificates_from_dasks_configuration(news, start):
-    if not shutil.which("openssl") and not os.environ.get("CI"):
-        pytest.skip("needs openssl to make a certificate")
+def test_tls_takes_its_certificates_from_dasks_configuration(news, dask_command):
+    need("openssl")
     cert, key = str(Path("cert.pem").absolute()), str(Path("key.pem").absolute())
     request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test", "-days", "2"]
     subprocess.run([*request, "-keyout", key, "-out", cert], check=True, capture_output=True)
     for role in "scheduler", "worker":
-        start(role, "--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key)
+        dask_command(role, "--protocol", "tls", "--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key)
     refused = command("run", news, "--scheduler", address())
     assert (refused.returncode, "distributed.comm.tls" in refused.stderr) == (1, True)
     assert "Traceback" not in refused.stderr
@@ -97,16 +69,22 @@ def test_tls_takes_its_certificates_from_dasks_configuration(news, start):
     assert command("run", news, "--scheduler", address(), "--until", "tokens", env=environment).returncode == 0
 
 
-def test_a_scheduler_that_is_not_there_is_one_line(news, start, monkeypatch):
+def test_a_scheduler_that_is_not_there_is_one_line(news, dask_command, monkeypatch):
     monkeypatch.setattr(remote, "CONNECT_SECONDS", 0.5)
     with pytest.raises(LowbowError, match=r"Cannot read the scheduler file scheduler\.json: No such file"):
         run(news, cluster__scheduler="scheduler.json")
-    scheduler = start("scheduler")
+    scheduler = dask_command("scheduler")
     scheduler.kill()
     scheduler.wait()
     for spelling in "scheduler.json", address(), address().removeprefix("tcp://"):
         with pytest.raises(LowbowError, match=r"^Cannot reach the scheduler at \S*127\.0\.0\.1[^\n]*$"):
             run(news, cluster__scheduler=spelling)
+
+
+def test_a_cluster_without_workers_is_given_up_after_the_stated_time(news, dask_command):
+    dask_command("scheduler")
+    with pytest.raises(LowbowError, match=r"no worker for 2 seconds\. Start some, or raise cluster\.wait"):
+        run(news, cluster__scheduler="scheduler.json", cluster__wait="2s")
 
 
 def test_a_job_names_one_place_to_run(news):

@@ -1,6 +1,7 @@
 import errno
 import os
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -11,18 +12,23 @@ import lowbow
 from corpus import tables
 from lowbow import LowbowError
 from lowbow.engine import runner, workers
+from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Tasks, perform
-from lowbow.storage import folder
 from tasks import add_up, die, echo, fail, retire
 
 STAGE = Stage("test", 1)
 
 
 @pytest.fixture
-def root():
-    with folder.locked(Path("store").absolute()):
-        yield Path("store").absolute()
+def driver():
+    with Journal(Path("store").absolute(), "run") as journal:
+        yield journal.driver
+
+
+@pytest.fixture
+def root(driver):
+    return driver.root
 
 
 def test_a_key_covers_stage_version_function_and_inputs(root):
@@ -36,12 +42,12 @@ def test_a_key_covers_stage_version_function_and_inputs(root):
     assert STAGE.task(Path("elsewhere"), echo, 1).part.key == tasks[0].part.key
 
 
-def test_tasks_in_flight_are_bounded(root):
+def test_tasks_in_flight_are_bounded(driver, root):
     submitted, seen = [], []
 
     @contextmanager
     def counting():
-        with workers.in_threads(2) as pool:
+        with workers.in_threads(driver, 2) as pool:
             yield workers.Workers(lambda task: submitted.append(task) or pool.submit(task), pool.threads)
 
     with Runner(counting(), [lambda progress: seen.append(len(submitted) - progress.run)]) as run:
@@ -51,52 +57,54 @@ def test_tasks_in_flight_are_bounded(root):
     assert max(seen) <= 2 * runner.IN_FLIGHT
 
 
-def test_a_task_waits_for_the_parts_that_it_reads_and_for_no_others(root):
+def test_a_task_waits_for_the_parts_that_it_reads_and_for_no_others(driver, root):
     tasks = Tasks(STAGE, root)
     slow = tasks.add(add_up, [], "quick is done")
     quick = tasks.add(add_up, [tasks.add(echo, 1), tasks.add(echo, 2)], None)
     total = tasks.add(add_up, [slow, quick, quick], None)
-    with Runner(workers.in_threads(3), [lambda _: quick.exists() and Path("quick is done").touch()]) as run:
+    with Runner(workers.in_threads(driver, 3), [lambda _: quick.exists() and Path("quick is done").touch()]) as run:
         run.run(tasks)
     assert total.facts()["number"] == 6
 
 
-def test_a_passing_error_is_retried(root):
-    with Runner(workers.in_threads(1), []) as run:
+def test_a_passing_error_is_retried(driver, root):
+    with Runner(workers.in_threads(driver, 1), []) as run:
         assert run.one(STAGE.task(root, fail, 2, errno.EIO)).exists()
     assert len(list(root.glob("parts/test/*"))) == 1
 
 
 @pytest.mark.parametrize(("code", "attempts"), [(errno.EIO, 3), (errno.ENOSPC, 1)])
-def test_a_lasting_error_ends_the_run(root, code, attempts):
-    with Runner(workers.in_threads(1), []) as run, pytest.raises(LowbowError, match=os.strerror(code)):
+def test_a_lasting_error_ends_the_run(driver, root, code, attempts):
+    with Runner(workers.in_threads(driver, 1), []) as run, pytest.raises(LowbowError, match=os.strerror(code)):
         run.one(STAGE.task(root, fail, 99, code))
     assert Path("attempts").stat().st_size == attempts
 
 
-def test_a_worker_checks_its_version_and_its_view_of_the_store(root):
+def test_a_worker_checks_its_version_and_its_view_of_the_store(driver, root):
     with pytest.raises(LowbowError, match=r"and the driver 0\.0\.0"):
-        perform(STAGE.task(root, echo, 1), "0.0.0")
-    with pytest.raises(LowbowError, match="cannot see the store"):
-        perform(STAGE.task(root / "absent", echo, 1), lowbow.__version__)
+        perform(STAGE.task(root, echo, 1), replace(driver, version="0.0.0"))
+    with Journal(Path("other"), "run"):  # on the worker's host, the driver's path may lead to any of these
+        for seen in Path("absent"), Path("other"):
+            with pytest.raises(LowbowError, match="cannot see the store"):
+                perform(STAGE.task(seen, echo, 1), replace(driver, root=seen))
 
 
-def test_a_task_that_kills_its_workers_is_named(root):
+def test_a_task_that_kills_its_workers_is_named(driver, root):
     with (
-        Runner(workers.in_processes(2), []) as run,
+        Runner(workers.in_processes(driver, 2), []) as run,
         pytest.raises(LowbowError, match=r"test task \w+ killed each worker"),
     ):
         run.one(STAGE.task(root, die))
 
 
-def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(root, monkeypatch):
+def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(driver, root, monkeypatch):
     monkeypatch.setattr(workers, "RESTART_SECONDS", 1)
-    with Runner(workers.in_processes(1), []) as run, pytest.raises(LowbowError, match="Every worker has gone"):
+    with Runner(workers.in_processes(driver, 1), []) as run, pytest.raises(LowbowError, match="Every worker has gone"):
         run.one(STAGE.task(root, retire))
 
 
-def test_local_workers_listen_only_on_loopback(root):
-    with Runner(workers.in_processes(2), []) as run:
+def test_local_workers_listen_only_on_loopback(driver, root):
+    with Runner(workers.in_processes(driver, 2), []) as run:
         run.one(STAGE.task(root, echo, 1))
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         sockets = [x for process in family for x in process.net_connections() if x.status == psutil.CONN_LISTEN]

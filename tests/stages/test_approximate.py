@@ -11,6 +11,7 @@ import lowbow
 from corpus import command, run, topical, write
 from lowbow.analysis import effort
 from lowbow.stages import neighbors, sizes
+from lowbow.storage import manifests
 
 APPROXIMATE = {"neighbors__method": "approximate"}
 
@@ -136,7 +137,7 @@ def test_the_seed_decides_the_result_and_files_and_workers_do_not(small):
 def test_a_search_that_lost_tasks_does_only_those_and_what_they_feed(small):
     first = run(write("a.parquet", topical(2000)), **APPROXIMATE)
     expected, lost = lists("s.lowbow"), 0
-    Path("s.lowbow/manifests/1.json").unlink()
+    manifests.remove(Path("s.lowbow"), 1)
     for path in sorted(Path("s.lowbow").glob("receipts/neighbors/*.json"))[::2]:
         path.unlink()
         lost += 1

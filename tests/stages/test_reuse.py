@@ -1,5 +1,6 @@
 """Work to do = tasks planned - tasks done."""
 
+import shutil
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,13 +11,14 @@ from corpus import messages, run, snapshot, tables, worked, write
 from lowbow import InputError
 
 
-def test_a_second_run_does_no_work_and_writes_nothing(news, cut_small):
+def test_a_second_run_does_no_work_and_writes_only_its_log(news, cut_small):
     cut_small()
     first = run(news, distance__matrix=True)
     before = snapshot("s.lowbow")
     second = run(news, distance__matrix=True, cluster__workers=1)
     assert (first["tasks_reused"], second["tasks_run"], second["tasks_reused"]) == (0, 0, first["tasks_run"])
-    assert snapshot("s.lowbow") == before
+    added = snapshot("s.lowbow").items() ^ before.items()
+    assert sorted(path.as_posix() for path, _ in added) == ["s.lowbow/logs/2.log", "s.lowbow/runs/2.json"]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +129,9 @@ def test_a_file_that_repeats_old_texts_cannot_renumber_them_either():
     with pytest.raises(InputError, match="0 would become 3"):
         run("data")
     next(x for x in Path("s.lowbow/receipts/corpus").iterdir() if '"rows": 2, "replaced"' in x.read_text()).unlink()
+    with pytest.raises(InputError, match="0 would become 3"):  # the old catalog is made again
+        run("data")
+    shutil.rmtree("s.lowbow/receipts/corpus")
     with pytest.raises(InputError, match="Run with --refit"):
         run("data")
 

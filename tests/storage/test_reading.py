@@ -12,7 +12,7 @@ import pytest
 import lowbow
 from corpus import messages, run, tables, write
 from lowbow import InputError
-from lowbow.storage import parquet, rows, sources
+from lowbow.storage import files, parquet, rows, sources
 
 CLEAN = pa.table(messages(40))
 
@@ -186,15 +186,17 @@ def test_a_document_past_the_limit_is_refused(monkeypatch):
 
 def test_batches_are_bounded_by_bytes():
     write("a.parquet", {"text": [f"{row:8}" * 25_000 for row in range(200)]})
-    sizes = [batch.nbytes for batch in parquet.batches(Path("a.parquet"), range(1), ["text"])]
+    sizes = [
+        batch.nbytes
+        for batch in parquet.batches(Path("a.parquet"), Path("a.parquet").stat().st_size, range(1), ["text"])
+    ]
     assert sum(sizes) > 40e6
     assert max(sizes) < 1.1 * parquet.BATCH_BYTES
 
 
 def test_an_unchanged_corpus_is_not_read_again(news, monkeypatch):
     run(news)
-    monkeypatch.delattr(sources, "_content_digest")
-    monkeypatch.delattr(parquet, "footer")
+    monkeypatch.delattr(files, "opened")
     assert run(news)["tasks_run"] == 0
 
 
@@ -208,7 +210,7 @@ def test_an_edit_that_keeps_size_and_modification_time_is_noticed():
 
 def test_a_file_replaced_during_the_run_is_not_stored_under_its_old_digest(news, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "remember", lambda *_: write(news, messages(120, seed=1)))
+        patch.setattr(sources, "note_sources", lambda *_: write(news, messages(120, seed=1)))
         with pytest.raises(lowbow.LowbowError, match=r"news\.parquet changed while"):
             run(news)
     assert not list(Path("s.lowbow").glob("receipts/*/*"))

@@ -8,8 +8,9 @@ import zarr
 
 import lowbow
 from corpus import messages, run, snapshot, tables, write
-from lowbow import InputError, LowbowError, StoreBusyError
-from lowbow.storage import folder, manifests
+from lowbow import InputError, StoreBusyError
+from lowbow.engine.journal import Journal
+from lowbow.storage import manifests
 from lowbow.storage.parts import Draft, Part
 
 
@@ -37,7 +38,7 @@ def test_a_newer_format_is_refused_by_name(news):
 
 
 def test_one_driver_works_at_a_time(news):
-    with folder.locked(Path("s.lowbow")), pytest.raises(StoreBusyError):
+    with Journal(Path("s.lowbow"), "run"), pytest.raises(StoreBusyError):
         run(news)
     assert run(news)["documents"] == 120
 
@@ -58,43 +59,10 @@ def test_of_two_attempts_the_first_to_publish_counts():
     first.array("a", np.arange(3))
     second.array("a", np.arange(4))
     assert not part.exists()
-    second.publish("test", {})
-    first.publish("test", {})
+    second.publish("test", 1, {})
+    first.publish("test", 1, {})
     assert part.array("a").tolist() == [0, 1, 2, 3]
     assert len(list(Path("store/parts/stage").iterdir())) == 1
-
-
-def flip(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 1
-    path.write_bytes(data)
-
-
-@pytest.mark.parametrize("damage", [Path.unlink, flip, lambda path: path.write_bytes(path.read_bytes()[:-9])])
-@pytest.mark.parametrize(
-    "pattern",
-    [
-        "parts/neighbors/*/distance.zarr/c/0/0",
-        "parts/neighbors/*/neighbor.zarr/c/0/0",
-        "parts/corpus/*/documents.parquet",
-    ],
-)
-def test_damage_is_an_error_whose_fix_works(news, pattern, damage):
-    expected = lowbow.run(news).neighbors()
-    damage(next(Path("news.lowbow").glob(pattern)))
-    with pytest.raises(LowbowError, match="missing or damaged") as caught:
-        lowbow.open_store("news.lowbow").neighbors()
-    Path(str(caught.value).split("Delete ")[1].split(" and run")[0]).unlink()
-    assert lowbow.run(news).neighbors() == expected
-
-
-@pytest.mark.parametrize("pattern", ["manifests/1.json", "receipts/neighbors/*.json"])
-def test_a_flipped_bit_in_a_record_is_noticed(news, pattern):
-    lowbow.run(news)
-    for path in Path("news.lowbow").glob(pattern):
-        flip(path)
-    with pytest.raises(LowbowError, match="does not match its checksum"):
-        lowbow.open_store("news.lowbow").neighbors()
 
 
 def test_a_reader_keeps_its_result_while_another_is_committed(news):

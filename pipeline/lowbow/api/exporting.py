@@ -2,17 +2,20 @@
 
 from pathlib import Path
 
+import pyarrow as pa
+
 from lowbow.api.tables import Result
 from lowbow.errors import InputError
 from lowbow.storage import exports, folder
+from lowbow.storage.files import Location, locate
 from lowbow.storage.listing import would_list
 
 PAIR_BYTES = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}
 """The least that a pair takes: its float32, twice in the square, or as text with two ids."""
 
 
-def export(result: Result, table: str, path: Path) -> int:
-    suffix = path.suffix.lower()
+def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> int:
+    suffix = exports.suffix_of(path)
     suffixes = [*exports.WRITERS, *([".zarr"] if table == "distances" else [])]
     if suffix not in suffixes:
         raise InputError(f"Cannot tell the format of {path}. End its name with one of: {', '.join(suffixes)}.")
@@ -24,19 +27,22 @@ def export(result: Result, table: str, path: Path) -> int:
             least = PAIR_BYTES[suffix] * size * size // 2
             folder.require_space(path.parent, least, f"The matrix of {size:,} documents", "Export the neighbors.")
             if suffix == ".zarr":
+                if not isinstance(path, Path):
+                    raise InputError(f"{path} could not appear whole on S3. Export it to a disk, and copy that.")
                 upper = ((i * side, j * side, tiles.read(i, j)) for i in range(count) for j in range(i, count))
                 exports.write_matrix(path, size, side, upper)
                 return size
-        return exports.write_table(path, result.batches(table))
+        return exports.write_table(path, result.batches(table, ids))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 
 
-def _check_target(result: Result, path: Path) -> None:
-    if not path.parent.is_dir():
+def _check_target(result: Result, path: Location) -> None:
+    if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Make it, or export to another.")
-    if path.resolve().is_relative_to(result.root.resolve() / "parts"):
+    real, root = (Path(x.resolve() if isinstance(x, Path) else str(x)) for x in (path, result.root))
+    if real.is_relative_to(root / "parts"):
         raise InputError(f"{path} is among the store's own files. Export to a place outside it.")
     corpus = result.manifest.corpus["path"]
-    if corpus and path.suffix.lower() == ".parquet" and would_list(Path(corpus), path):
+    if corpus and exports.suffix_of(path) == ".parquet" and would_list(locate(corpus), path):
         raise InputError(f"{path} is, or would become, a file of the corpus {corpus}. Export to a place outside it.")

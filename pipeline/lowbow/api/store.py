@@ -2,21 +2,24 @@
 
 import logging
 import os
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from lowbow.api.exporting import export
+from lowbow.api.following import last_finished, last_run
 from lowbow.api.summary import result_summary
 from lowbow.api.tables import TABLES, Result
-from lowbow.engine.journal import unfinished_run
 from lowbow.engine.lazy import tiled_array
-from lowbow.errors import InputError, choices
+from lowbow.errors import InputError, choices, listing
 from lowbow.storage import folder, manifests
-from lowbow.storage.listing import expanded
+from lowbow.storage.files import locate
 from lowbow.storage.records import digest
 
 log = logging.getLogger(__name__)
+
+BY_ROW = ("neighbors", "predictions", "skipped")
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":
@@ -28,9 +31,11 @@ class Store:
     """The result that was newest when the store was opened. Later runs do not change what it returns."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        folder.require_store(expanded(path))
-        self.path = expanded(path).absolute()
-        self._manifests = manifests.current(self.path)
+        folder.require_store(locate(path))
+        self._root = locate(path).absolute()
+        self.path = self._root if isinstance(self._root, Path) else str(self._root)
+        self._finished = last_finished(self._root)
+        self._manifests = manifests.current(self._root)
 
     def __repr__(self) -> str:
         return f"<Store {self.path}: {f'result {self._manifests[0].number}' if self._manifests else 'no result yet'}>"
@@ -69,7 +74,7 @@ class Store:
         status: dict[str, Any] = {"store": str(self.path), "result": None}
         if self._manifests:
             manifest = self._manifests[0]
-            status |= result_summary(self.path, manifest) | {
+            status |= result_summary(self._root, manifest) | {
                 "result": manifest.number,
                 "format": manifest.format,
                 "created": manifest.created,
@@ -77,11 +82,28 @@ class Store:
                 "files": len(manifest.corpus["files"]),
                 "stages": {stage: {"tasks": len(keys)} for stage, keys in manifest.tasks.items()},
             }
-        return status | {"unfinished": unfinished_run(self.path)}
+        return status | {"run": last_run(self._root)}
 
-    def export(self, table: str, path: str | os.PathLike[str]) -> int:
-        """Write a table as .parquet, .csv or .jsonl, or the distances as .zarr. Returns the number of rows."""
-        return export(self._result(table), table, expanded(path))
+    def export(self, table: str, path: str | os.PathLike[str], *, new: bool = False, since: int | None = None) -> int:
+        """Write a table as .parquet, .csv or .jsonl, or the distances as .zarr. Returns the number of rows.
+
+        `new` keeps the rows that the last run added or corrected, and `since` those of all results after that number.
+        """
+        result, ids = self._result(table), None
+        if (new or since is not None) and table not in BY_ROW:
+            raise InputError(f"The table {table} has no new rows to keep. --new and --since are for {listing(BY_ROW)}.")
+        if since is not None:
+            if not 1 <= since <= result.manifest.number:
+                raise InputError(
+                    f"There is no result {since}. Give --since a number from 1 to {result.manifest.number}."
+                )
+            ids = result.new_ids(since)
+        elif new and self._finished.get("idle") and self._finished["result"] == result.manifest.number:
+            log.info("The last run found nothing to do, so no row is new.")
+            ids = result.ids[:0]
+        elif new:
+            ids = result.new_ids(result.manifest.previous)
+        return export(result, table, locate(path), ids)
 
     def _table(self, name: str) -> pa.Table:
         return pa.concat_tables(self._result(name).batches(name))
@@ -97,5 +119,5 @@ class Store:
             if manifest.reaches(TABLES[table].stage):
                 if manifest is not newest:
                     log.warning("The last run stopped after %s, so this is result %s.", newest.until, manifest.number)
-                return Result(self.path, manifest)
+                return Result(self._root, manifest)
         raise InputError(f"{self.path} has no {table} yet: its run stopped after {newest.until}. Run without --until.")

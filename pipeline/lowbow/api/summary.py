@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterable
-from pathlib import Path
 
-from lowbow.engine.runner import Progress
+from lowbow.engine.progress import Progress
+from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.records import Record
 
@@ -13,12 +13,12 @@ log = logging.getLogger(__name__)
 MANY_UNKNOWN = 0.2
 
 
-def facts_of(root: Path, manifest: Manifest, output: str) -> Record:
+def facts_of(root: Location, manifest: Manifest, output: str) -> Record:
     parts = manifest.parts(root, output)
     return parts[0].facts() if parts else {}
 
 
-def result_summary(root: Path, manifest: Manifest) -> Record:
+def result_summary(root: Location, manifest: Manifest) -> Record:
     """A count that the run stopped short of is None."""
     catalog, words, census, scores = (
         facts_of(root, manifest, output) for output in ("catalog", "vocabulary", "census", "scores")
@@ -50,7 +50,7 @@ def result_summary(root: Path, manifest: Manifest) -> Record:
     return summary
 
 
-def run_summary(root: Path, manifest: Manifest, stages: Iterable[Progress], seconds: float) -> Record:
+def run_summary(root: Location, manifest: Manifest, stages: Iterable[Progress], seconds: float) -> Record:
     counts = {x.stage: {"tasks_run": x.run, "tasks_reused": x.reused, "seconds": round(x.seconds, 3)} for x in stages}
     return {
         **result_summary(root, manifest),
@@ -61,7 +61,7 @@ def run_summary(root: Path, manifest: Manifest, stages: Iterable[Progress], seco
     }
 
 
-def warn_of_problems(root: Path, manifest: Manifest) -> None:
+def warn_of_problems(root: Location, manifest: Manifest) -> None:
     """Tell of what is allowed, but is seldom meant."""
     catalog, names = facts_of(root, manifest, "catalog"), manifest.corpus["columns"]
     unknown = facts_of(root, manifest, "census").get("unknown_share", 0)

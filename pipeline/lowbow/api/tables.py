@@ -4,18 +4,21 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lowbow.api.summary import result_summary
-from lowbow.errors import InputError
+from lowbow.errors import InputError, LowbowError
 from lowbow.job.schema import CurveSettings
+from lowbow.stages.catalog import new_rows
 from lowbow.stages.distances import Tiles, open_tiles
 from lowbow.stages.lists import read_lists
 from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.storage import manifests
 from lowbow.storage.columns import TEXT, is_list
+from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
 
@@ -24,7 +27,7 @@ BATCH_ROWS = 1 << 19
 
 @dataclass(frozen=True)
 class Result:
-    root: Path
+    root: Location
     manifest: Manifest
 
     def parts(self, name: str) -> list[Part]:
@@ -40,9 +43,23 @@ class Result:
     def tiles(self) -> Tiles:
         return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
 
-    def batches(self, table: str) -> Iterator[pa.Table]:
-        """At least one. Strings are as wide as the corpus had them."""
+    def new_ids(self, since: int | None) -> pa.Array:
+        """Of the rows that were added or corrected after some result."""
+        if since is None:
+            return self.ids
+        previous = manifests.read(self.root, since)
+        if previous is None or not (catalog := previous.parts(self.root, "catalog")[0]).exists():
+            fix = "Run the job again to rebuild them" if since == self.manifest.previous else "Name a later result"
+            raise LowbowError(
+                f"{self.root} lacks the rows of result {since} to compare with. {fix}, or export all rows."
+            )
+        return self.ids.filter(new_rows(catalog, self.part("catalog")))
+
+    def batches(self, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
+        """At least one, of all rows or of those with some ids. Strings are as wide as the corpus had them."""
         for batch in TABLES[table].read(self):
+            if ids is not None:
+                batch = batch.filter(pc.is_in(batch["id"], ids))
             if not self.manifest.corpus["large_strings"]:
                 batch = batch.cast(pa.schema((field.name, _narrow(field.type)) for field in batch.schema))
             yield batch

@@ -4,20 +4,22 @@ import gc
 import json
 import signal
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lowbow.cli import reports
+from lowbow.cli import reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
 from lowbow.errors import LowbowError
 from lowbow.version import __version__
 
 if TYPE_CHECKING:
     from lowbow.job.schema import Job
+    from lowbow.storage.files import Location
 
 _set = click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set a job-file key.")
-_workers = click.option("--workers", type=int, metavar="N", help="Start N local Dask worker processes.")
+_workers = click.option("--workers", type=int, metavar="N", help="Start N Dask workers, here or in the batch system.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -43,34 +45,56 @@ def lowbow() -> None:
     """Compare documents as curves of local word histograms. Start with `lowbow demo`."""
 
 
+def _job_options(command: Callable[..., None]) -> Callable[..., None]:
+    options = [
+        click.argument("corpus_or_job"),
+        click.option(
+            "--store", metavar="DIR", help="A folder or s3:// URL.  [default: the corpus's name plus .lowbow]"
+        ),
+        _set,
+        click.option("--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances."),
+        _workers,
+        click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster. A scheduler file will do."),
+        click.option("--refit", is_flag=True, help="Fit the vocabulary again, as a fresh store would."),
+        click.option("--dry-run", is_flag=True, help="Estimate tasks, pairs, disk and memory. Change nothing."),
+        _json,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
 @lowbow.command()
-@click.argument("corpus_or_job")
-@click.option("--store", metavar="DIR", help="Where results go.  [default: the corpus's name plus .lowbow]")
-@_set
-@click.option("--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances.")
-@_workers
-@click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster. A scheduler file will do.")
-@click.option("--refit", is_flag=True, help="Fit the vocabulary again, as a fresh store would.")
-@_json
-def run(
-    corpus_or_job: str,
-    store: str | None,
-    assignments: tuple[str, ...],
-    until: str | None,
-    workers: int | None,
-    scheduler: str | None,
-    refit: bool,
-    as_json: bool,
-) -> None:
+@_job_options
+@click.option("--submission", type=int, hidden=True)
+def run(until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **job: Any) -> None:
     """Turn a corpus into curves, neighbours and scores.
 
-    CORPUS_OR_JOB is a Parquet file, a folder, a quoted glob, or a job file (.toml). Only what the store lacks is
-    computed, so the same command resumes a run that was cut short.
+    CORPUS_OR_JOB is a Parquet file, a folder, a quoted glob, an s3:// URL, or a job file (.toml). Only what the store
+    lacks is computed, so the same command resumes a run that was cut short.
     """
-    summary = _execute(
-        _job(corpus_or_job, store, assignments, workers=workers, scheduler=scheduler), until=until, refit=refit
-    )
+    if dry_run:
+        _forecast(_job(**job), until, refit, as_json)
+        return
+    summary = _execute(_job(**job), until=until, refit=refit, submission=submission)
     _show(summary, reports.run_report(summary), as_json)
+
+
+@lowbow.command()
+@_job_options
+def submit(until: str | None, refit: bool, dry_run: bool, as_json: bool, **job: Any) -> None:
+    """Start `run` apart from this shell, and return. With cluster.kind = "slurm" it runs as a batch job."""
+    from lowbow.api import submitting
+
+    if dry_run:
+        _forecast(_job(**job), until, refit, as_json)
+        return
+    flags = {"until": until, **{name: job[name] for name in ("workers", "scheduler")}}
+    options = [f"--{name}={x}" for name, x in flags.items() if x is not None] + ["--refit"] * refit
+    arguments = [*options, *(f"--set={x}" for x in job["assignments"]), "--", job["corpus_or_job"]]
+    with showing_progress():
+        submission = submitting.submit(_job(**job), until, refit, arguments)
+    _show(submission, upkeep.submit_report(submission), as_json)
 
 
 @lowbow.command()
@@ -91,7 +115,7 @@ def demo(store: str, assignments: tuple[str, ...], workers: int | None, as_json:
 @click.argument("store")
 @_json
 def status(store: str, as_json: bool) -> None:
-    """Show a store's result, and any run that has not finished."""
+    """Show a store's result, and how its last run stands."""
     from lowbow.api.store import open_store
 
     state = open_store(store).status()
@@ -102,7 +126,9 @@ def status(store: str, as_json: bool) -> None:
 @click.argument("store")
 @click.argument("table")
 @click.argument("out")
-def export(store: str, table: str, out: str) -> None:
+@click.option("--new", is_flag=True, help="Keep the rows that the last run added or corrected.")
+@click.option("--since", type=int, metavar="RESULT", help="Keep those of every result after this number.")
+def export(store: str, table: str, out: str, new: bool, since: int | None) -> None:
     """Write a table to OUT: .parquet, .csv or .jsonl.
 
     TABLE is neighbors, predictions, evaluation, confusion, distances, vocabulary or skipped. The distances can
@@ -111,15 +137,81 @@ def export(store: str, table: str, out: str) -> None:
     from lowbow.api.store import open_store
 
     with showing_progress():
-        rows = open_store(store).export(table, out)
+        rows = open_store(store).export(table, out, new=new, since=since)
     click.echo(printable(f"Wrote {reports.count(rows, 'row')} to {out}"))
 
 
-def _job(source: str | None, store: str | None, assignments: tuple[str, ...], **cluster: Any) -> "Job":
+@lowbow.command()
+@click.argument("store")
+@click.option("--run", "number", type=click.IntRange(1), metavar="N", help="An earlier run, by its number.")
+@click.option("--follow", is_flag=True, help="Go on printing until the run ends.")
+def logs(store: str, number: int | None, follow: bool) -> None:
+    """Print the log of a store's last run."""
+    from lowbow.api.following import log_lines
+
+    for line in log_lines(_root(store), number, follow):
+        click.echo(printable(line))
+
+
+@lowbow.command()
+@click.argument("store")
+def cancel(store: str) -> None:
+    """Stop the run that is working on a store, or waiting to. Finished tasks are kept."""
+    from lowbow.api import following
+
+    click.echo(printable(upkeep.cancel_report(following.cancel(_root(store)), store)))
+
+
+@lowbow.command()
+@click.argument("store")
+@_json
+def verify(store: str, as_json: bool) -> None:
+    """Check every stored byte, and compute some distances again. The next run rebuilds what is damaged."""
+    from lowbow.api import verifying
+
+    with showing_progress():
+        findings = verifying.verify(_root(store))
+    _show(findings, upkeep.verify_report(findings, store), as_json)
+    if not findings["sound"]:
+        raise click.exceptions.Exit(1)
+
+
+@lowbow.command("gc")
+@click.argument("store")
+@click.option("--keep", type=click.IntRange(1), default=2, show_default=True, metavar="N", help="Results to keep.")
+@click.option("--unfinished", is_flag=True, help="Also free the work of runs that could still be resumed.")
+@_json
+def collect(store: str, keep: int, unfinished: bool, as_json: bool) -> None:
+    """Free what none of the last results uses."""
+    from lowbow.api import collecting
+
+    with showing_progress():
+        freed = collecting.collect(_root(store), keep, unfinished)
+    _show(freed, upkeep.gc_report(freed, store), as_json)
+
+
+def _root(store: str) -> "Location":
+    from lowbow.storage import files, folder
+
+    folder.require_store(root := files.locate(store))
+    return root.absolute()
+
+
+def _forecast(job: "Job", until: str | None, refit: bool, as_json: bool) -> None:
+    from lowbow.api.running import dry_run
+
+    with showing_progress():
+        forecast = dry_run(job, until, refit)
+    _show(forecast, upkeep.forecast_report(forecast), as_json)
+
+
+def _job(corpus_or_job: str | None, store: str | None, assignments: tuple[str, ...], **cluster: Any) -> "Job":
     from lowbow.job.loading import load_job, parse_assignments
 
     flags = {"store": store, **{f"cluster.{key}": value for key, value in cluster.items()}}
-    return load_job(source, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None})
+    return load_job(
+        corpus_or_job, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None}
+    )
 
 
 def _execute(job: "Job", **options: Any) -> dict[str, Any]:
@@ -133,8 +225,14 @@ def _show(record: dict[str, Any], lines: list[str], as_json: bool) -> None:
     click.echo(json.dumps(record, indent=2) if as_json else "\n".join(map(printable, lines)))
 
 
+def _terminate(*_: object) -> None:
+    """A batch system's way to say Ctrl-C. It may say it twice, and the second must not cut the tidying short."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a batch system's way to say Ctrl-C
+    signal.signal(signal.SIGTERM, _terminate)
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage

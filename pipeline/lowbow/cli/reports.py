@@ -10,6 +10,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def as_argument(store: str) -> str:
+    return shlex.quote(f"./{store}" if store.startswith("-") else store)
+
+
 def run_report(summary: Summary) -> list[str]:
     work = f"{count(summary['tasks_run'], 'task')} run, {summary['tasks_reused']:,} reused"
     return [
@@ -41,25 +45,30 @@ def status_report(status: Summary, store: str) -> list[str]:
         corpus = f"{status['corpus'] or 'a table in memory'} ({count(status['files'], 'file')})"
         lines = [
             f"{store}: result {status['result']}, made {status['created']}",
-            _line("corpus", corpus),
+            line("corpus", corpus),
             *_result(status),
         ]
-    if run := status["unfinished"]:
-        verb = "is" if run["state"] in ("running", "unfinished") else "has"
-        lines += ["", f"A run that started {run['started']} {verb} {run['state']}."]
-        lines += [
-            _line(stage, f"{x['done']:,} of {count(x['tasks'], 'task')} done") for stage, x in run["stages"].items()
-        ]
-        if run["error"]:
-            lines.append(_line("error", run["error"]))
-        if run["state"] != "running":
-            lines.append(f"{'Mend that, then run' if run['error'] else 'Run'} the same command again to resume.")
-    elif status["result"] is not None:
-        lines += _next(status, store)
+    if (run := status["run"]) and run["state"] != "done":
+        return [*lines, "", *_unfinished(run)]
+    if run:
+        lines.append(line("last run", ", ".join(f"{name} {x['seconds']:.1f} s" for name, x in run["stages"].items())))
+    return lines + (_next(status, store) if status["result"] is not None else [])
+
+
+def _unfinished(run: Summary) -> list[str]:
+    verb = {"running": "is", "queued": "is", "stopped": "has", "failed": "has"}.get(run["state"], "was")
+    job = f", SLURM job {run['slurm_job']}" if run["slurm_job"] else ""
+    lines = [f"Run {run['number']} {verb} {run['state']} (begun {run['started']} on {run['host']}{job})."]
+    for stage, x in run["stages"].items():
+        lines.append(line(stage, f"{x['tasks_run'] + x['tasks_reused']:,} of {count(x['tasks'], 'task')} done"))
+    if run["error"]:
+        lines.append(line("error", run["error"]))
+    if run["state"] not in ("running", "queued", "submitted"):
+        lines.append(f"{'Mend that, then run' if run['error'] else 'Run'} the same command again to resume.")
     return lines
 
 
-def _line(name: str, text: str) -> str:
+def line(name: str, text: str) -> str:
     return f"  {name:<11} {text}"
 
 
@@ -75,30 +84,28 @@ def _result(summary: Summary) -> list[str]:
         )
     if summary["replaced"]:
         rows += f"; {count(summary['replaced'], 'row')} replaced by a later one"
-    lines = [_line("documents", rows)]
+    lines = [line("documents", rows)]
 
     if summary["words"] is not None:
         words = count(summary["words"], "word") + (", pinned until --refit" if summary["pinned"] else "")
         if summary["unknown_share"] is not None:
             words += f"; {summary['unknown_share']:.1%} of tokens unknown"
-        lines.append(_line("vocabulary", words))
+        lines.append(line("vocabulary", words))
     if summary["documents"] is not None:
         shape = f"{count(curves['samples'], 'sample')}, {curves['kernel']} kernel, sigma {curves['sigma']}"
-        lines.append(_line("curves", "the bag of words (sigma inf)" if curves["sigma"] == "inf" else shape))
+        lines.append(line("curves", "the bag of words (sigma inf)" if curves["sigma"] == "inf" else shape))
     if summary["until"] in ("neighbors", "distances", "evaluate"):
         who = "each document" if wanted["queries"] == "all" else f"each {wanted['queries']} document"
         among = " among the training rows" if wanted["against"] == "train" else ""
         many = f"{'the' if wanted['k'] < summary['documents'] else 'up to'} {wanted['k']:,}"
-        lines.append(
-            _line("neighbors", f"{many} nearest to {who}{among}, by {settings['distance']['metric']} distance")
-        )
+        lines.append(line("neighbors", f"{many} nearest to {who}{among}, by {settings['distance']['metric']} distance"))
         if wanted["method"] == "approximate":
-            lines.append(_line("recall", _recall(summary["search"])))
+            lines.append(line("recall", _recall(summary["search"])))
     if "evaluation" in summary:
-        lines.append(_line("evaluation", _scores(summary["evaluation"])))
+        lines.append(line("evaluation", _scores(summary["evaluation"])))
     elif summary["until"] == "evaluate":
         lines.append(
-            _line("evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)")
+            line("evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)")
         )
     return lines
 
@@ -132,9 +139,8 @@ def _next(summary: Summary, store: str) -> list[str]:
         "evaluation": scores and scores["scored"],
         "skipped": summary["skipped"],
     }
-    name = shlex.quote(f"./{store}" if store.startswith("-") else store)
     return [
         "",
         "Next:",
-        *(f"  lowbow export {name} {table} {table}.csv" for table, there in tables.items() if there),
+        *(f"  lowbow export {as_argument(store)} {table} {table}.csv" for table, there in tables.items() if there),
     ]

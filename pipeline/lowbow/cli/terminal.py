@@ -9,10 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lowbow.engine.runner import Progress
-
-LINE_SECONDS = 10
-"""A log gets a line this often, and one when a stage ends."""
+    from lowbow.engine.progress import Progress
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -60,34 +57,15 @@ def _bars() -> Iterator[Callable[["Progress"], None]]:
             if progress.stage not in bars:
                 bars[progress.stage] = display.add_task(progress.stage, note="")
             done = progress.run + progress.reused
-            display.update(bars[progress.stage], completed=done, total=len(progress.keys), note=_note(progress))
+            display.update(bars[progress.stage], completed=done, total=len(progress.keys), note=progress.note())
 
         yield show
 
 
 @contextmanager
 def _lines() -> Iterator[Callable[["Progress"], None]]:
-    current: Progress | None = None
-    written = time.monotonic()
+    from lowbow.engine.progress import Lines
 
-    def write(progress: "Progress") -> None:
-        nonlocal written
-        written, done = time.monotonic(), progress.run + progress.reused
-        line = f"{time.strftime('%H:%M:%S')} {progress.stage}: {done}/{len(progress.keys)} tasks, {_note(progress)}"
-        print(line, file=sys.stderr, flush=True)
-
-    def show(progress: "Progress") -> None:
-        nonlocal current
-        if current is not None and current is not progress:
-            write(current)
-        elif time.monotonic() - written > LINE_SECONDS:
-            write(progress)
-        current = progress
-
-    yield show
-    if current is not None:
-        write(current)
-
-
-def _note(progress: "Progress") -> str:
-    return f"{progress.seconds:.1f} s" + (f", {progress.reused} reused" if progress.reused else "")
+    lines = Lines(lambda text: print(time.strftime("%H:%M:%S"), text, file=sys.stderr, flush=True))
+    yield lines
+    lines.flush()

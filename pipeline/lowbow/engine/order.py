@@ -24,6 +24,10 @@ class Backlog:
     def take(self, most: int) -> list[Task]:
         return [self._tasks[heappop(self._ready)] for _ in range(min(most, len(self._ready)))]
 
+    @property
+    def ready(self) -> int:
+        return len(self._ready)
+
     def put_back(self, task: Task) -> None:
         heappush(self._ready, self._numbers[task.part.key])
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lowbow.engine.task import check_worker
-from lowbow.engine.workers import Workers, on_client
+from lowbow.engine.task import Driver, check_worker
+from lowbow.engine.workers import Workers, count_threads, submitter
 from lowbow.errors import LowbowError, listing
 from lowbow.version import __version__
 
@@ -21,7 +21,7 @@ CONNECT_SECONDS = 10
 
 
 @contextmanager
-def on_scheduler(scheduler: str | Path, root: Path) -> Iterator[Workers]:
+def on_scheduler(scheduler: str | Path, driver: Driver, wait: int) -> Iterator[Workers]:
     """TLS certificates come from Dask's own configuration."""
     from distributed import Client
 
@@ -35,7 +35,7 @@ def on_scheduler(scheduler: str | Path, root: Path) -> Iterator[Workers]:
             fix = "and that the scheduler runs"
         cause = " ".join(str(error).split()).rstrip(".")
         raise LowbowError(f"Cannot reach the scheduler at {address} ({cause}). Check the address, {fix}.") from error
-    with client, on_cluster(client, root) as workers:
+    with client, on_cluster(client, driver, wait) as workers:
         yield workers
 
 
@@ -55,9 +55,9 @@ def _address_in(file: Path) -> str:
 
 
 @contextmanager
-def on_cluster(client: Any, root: Path) -> Iterator[Workers]:
+def on_cluster(client: Any, driver: Driver, wait: int) -> Iterator[Workers]:
     """Workers that are unfit are named before any task. One that joins later is found out by its first task."""
-    answers = client.run(check_worker, root, __version__, on_error="return")
+    answers = client.run(check_worker, driver, on_error="return")
     unfit = defaultdict(list)
     for address, answer in sorted(answers.items()):
         if isinstance(answer, LowbowError):
@@ -67,5 +67,5 @@ def on_cluster(client: Any, root: Path) -> Iterator[Workers]:
     if unfit:
         raise LowbowError(" ".join(f"Worker {listing(names, 5)}: {problem}" for problem, names in unfit.items()))
     log.info("Working on a cluster of %s." if answers else "Waiting for workers: the cluster has %s.", len(answers))
-    with on_client(client) as workers:
-        yield workers
+    absence = f"The cluster has had no worker for {wait:,} seconds. Start some, or raise cluster.wait."
+    yield Workers(submitter(client, driver), lambda _: count_threads(client), wait, lambda: absence)

@@ -6,15 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
+from itertools import compress
 from queue import Empty, SimpleQueue
 from typing import Any
 
 from lowbow.engine.order import Backlog
+from lowbow.engine.progress import Listener, Progress
 from lowbow.engine.task import Task
 from lowbow.engine.workers import Workers
 from lowbow.errors import LowbowError
-from lowbow.storage.parts import Part
+from lowbow.storage.parts import Part, present
+from lowbow.storage.s3 import UnreachableError
 
 IN_FLIGHT = 3
 """Tasks submitted at a time, for each thread."""
@@ -28,20 +30,6 @@ _RESUME = "Run again to resume: finished tasks are kept."
 _LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS}
 
 
-@dataclass
-class Progress:
-    """One stage so far. A stage may plan more tasks once its first ones are done."""
-
-    stage: str
-    keys: dict[str, None] = field(default_factory=dict)  # planned, in order
-    run: int = 0
-    reused: int = 0
-    seconds: float = 0.0
-
-
-Listener = Callable[[Progress], None]
-
-
 class Runner(ExitStack):
     """Workers start with the first task that has to run, and stop when the runner is left."""
 
@@ -52,6 +40,7 @@ class Runner(ExitStack):
         self._workers: Workers | None = None
         self.threads, self._counted = 0, -math.inf
         self._manned: float | None = None  # when there last was a worker
+        self._ran: set[str] = set()
 
     def one(self, task: Task) -> Part:
         return self.run([task])[0]
@@ -62,16 +51,17 @@ class Runner(ExitStack):
             return []
         progress = self._progress(tasks[0].part.stage)
         started = time.perf_counter() - progress.seconds
-        missing = [task for task in self._plan(progress, tasks).values() if not task.part.exists()]
-        progress.reused = len(progress.keys) - progress.run - len(missing)
+        missing = self._plan(progress, tasks)
 
-        def report(finished: int) -> None:
-            progress.run += finished
+        def report(finished: Task | None) -> None:
+            if finished:
+                progress.run += 1
+                self._ran.add(finished.part.key)
             progress.seconds = time.perf_counter() - started
             for listener in self._listeners:
                 listener(progress)
 
-        report(0)
+        report(None)
         if missing:
             self._finish(Backlog(missing), report)
         return [task.part for task in tasks]
@@ -79,51 +69,62 @@ class Runner(ExitStack):
     def reuse(self, stage: str, keys: Sequence[str]) -> None:
         """Count the tasks of an earlier run whose result this run keeps."""
         progress = self._progress(stage)
+        progress.reused += len(set(keys) - progress.keys.keys())
         progress.keys.update(dict.fromkeys(keys))
-        progress.reused += len(keys)
         for listener in self._listeners:
             listener(progress)
+
+    def start_over(self) -> None:
+        """Forget the plan, so that tasks whose parts were withdrawn are done again."""
+        for progress in self.stages.values():
+            progress.keys, progress.run, progress.reused = {}, 0, 0
 
     def _progress(self, stage: str) -> Progress:
         return self.stages.setdefault(stage, Progress(stage))
 
-    @staticmethod
-    def _plan(progress: Progress, tasks: Sequence[Task]) -> dict[str, Task]:
+    def _plan(self, progress: Progress, tasks: Sequence[Task]) -> list[Task]:
+        """Count the tasks in, and return those that are not done."""
         new = {task.part.key: task for task in tasks if task.part.key not in progress.keys}
+        there = present(tasks[0].part.root, [task.part for task in new.values()])
+        done = set(compress(new, there))
         progress.keys.update(dict.fromkeys(new))
-        return new
+        progress.run += len(done & self._ran)
+        progress.reused += len(done - self._ran)
+        return [task for key, task in new.items() if key not in done]
 
-    def _count(self, workers: Workers) -> int:
+    def _count(self, workers: Workers, tasks: int) -> int:
         """The workers' threads, as last seen. Asking costs a round trip to the scheduler."""
         now = time.monotonic()
         if now - self._counted >= COUNT_SECONDS:
-            self.threads, self._counted = workers.threads(), now
+            self.threads, self._counted = workers.threads(tasks), now
             if self.threads or self._manned is None:
                 self._manned = now
             elif now - self._manned > workers.patience:
-                raise LowbowError(f"Every worker has gone, most likely for lack of memory. {_RESUME}")
+                raise LowbowError(f"{workers.absence()} {_RESUME}")
         return self.threads
 
-    def _finish(self, backlog: Backlog, report: Callable[[int], None]) -> None:
+    def _finish(self, backlog: Backlog, report: Callable[[Task | None], None]) -> None:
         workers = self._workers = self._workers or self.enter_context(self._start)
         done: SimpleQueue[Any] = SimpleQueue()
         flying: dict[Any, Task] = {}
         attempts: Counter[str] = Counter()
         try:
             while backlog.unfinished:
-                for task in backlog.take(IN_FLIGHT * max(1, self._count(workers)) - len(flying)):
+                threads = self._count(workers, backlog.ready + len(flying))
+                for task in backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
                     future = workers.submit(task)
                     flying[future] = task
                     future.add_done_callback(done.put)
                 try:
                     future = done.get(timeout=COUNT_SECONDS)
                 except Empty:
+                    report(None)
                     continue
                 task = flying.pop(future)
                 attempts[task.part.key] += 1
                 if _succeeded(future, task, attempts[task.part.key]):
                     backlog.finish(task)
-                    report(1)
+                    report(task)
                 else:
                     backlog.put_back(task)
         finally:
@@ -139,7 +140,12 @@ def _succeeded(future: Any, task: Task, attempt: int) -> bool:
     except OSError as error:
         if attempt < ATTEMPTS and error.errno not in _LASTING:
             return False
-        raise LowbowError(f"The {name} failed in {task.part.root}: {error}. Mend that. {_RESUME}") from error
+        fix = "Free some space, as with `lowbow gc`" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
+        raise LowbowError(f"The {name} failed in {task.part.root}: {error}. {fix}. {_RESUME}") from error
+    except UnreachableError:
+        if attempt < ATTEMPTS:  # it may be that worker's network alone
+            return False
+        raise
     except MemoryError as error:
         raise LowbowError(f"The {name} ran out of memory. Use fewer workers. {_RESUME}") from error
     except Exception as error:

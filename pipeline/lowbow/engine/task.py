@@ -4,13 +4,14 @@ import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from pathlib import Path
+from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec
 
 import pyarrow as pa
 
 from lowbow.errors import LowbowError
-from lowbow.storage import folder
+from lowbow.storage import records, runs
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record, digest
 from lowbow.version import __version__
@@ -46,7 +47,7 @@ class Stage:
 
     def task(
         self,
-        root: Path,
+        root: Location,
         function: Callable[Concatenate[Draft, Inputs], Record],
         *inputs: Inputs.args,
         **named: Inputs.kwargs,
@@ -64,7 +65,7 @@ class Stage:
 class Tasks(list[Task]):
     """Tasks of one stage, as they are planned. One that reads another's part comes after it."""
 
-    def __init__(self, stage: Stage, root: Path) -> None:
+    def __init__(self, stage: Stage, root: Location) -> None:
         self._stage, self._root = stage, root
 
     def add(
@@ -74,18 +75,29 @@ class Tasks(list[Task]):
         return self[-1].part
 
 
-def check_worker(root: Path, version: str) -> None:
-    """Whether this process can work for a driver of some version."""
-    if version != __version__:
-        raise LowbowError(f"It has lowbow {__version__} and the driver {version}. Install the same on both.")
-    if not folder.is_store(root):
-        raise LowbowError(f"It cannot see the store {root}. Put the store on a file system that all share.")
+@dataclass(frozen=True)
+class Driver:
+    """What a worker needs to know that it can work for a run."""
+
+    root: Location
+    run: int
+    token: str
+    version: str = __version__
 
 
-def perform(task: Task, version: str) -> None:
+@lru_cache(maxsize=8)
+def check_worker(driver: Driver) -> None:
+    """Only this run's own record proves that the store is the driver's, and not a copy under the same path."""
+    if driver.version != __version__:
+        raise LowbowError(f"It has lowbow {__version__} and the driver {driver.version}. Install the same on both.")
+    if (records.read(runs.record_path(driver.root, driver.run)) or {}).get("token") != driver.token:
+        raise LowbowError(f"It cannot see the store {driver.root}. Put the store on S3, or on a disk that all share.")
+
+
+def perform(task: Task, driver: Driver) -> None:
     """Do a task where this is called. Its result goes to the store, never back to the driver."""
     try:
-        check_worker(task.part.root, version)
+        check_worker(driver)
     except LowbowError as error:
         raise LowbowError(f"The worker on {platform.node()}, process {os.getpid()}: {error}") from None
     if task.part.exists():
@@ -98,4 +110,4 @@ def perform(task: Task, version: str) -> None:
         raise
     finally:
         pa.default_memory_pool().release_unused()  # Arrow would keep it from the next task, which may use only NumPy
-    draft.publish(task.function.__name__, facts)
+    draft.publish(task.function.__name__, driver.run, facts)

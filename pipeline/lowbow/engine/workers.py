@@ -10,12 +10,12 @@ import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from multiprocessing import resource_tracker
 from typing import Any
 
-from lowbow.engine.task import Task, perform
-from lowbow.version import __version__
+from lowbow.engine.task import Driver, Task, perform
+from lowbow.errors import LowbowError
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,17 @@ ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_ARENA_MAX": "1",  # or each of Zarr's threads would keep as much for itself
 }
-"""Of a local worker."""
+"""Of a worker that lowbow starts."""
+
+SETTINGS: dict[str, Any] = {
+    # Workers hold no results, so there is nothing to spill, and one that paused would never resume.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ": ENVIRONMENT,
+    "distributed.scheduler.work-stealing-interval": "50ms",  # so that no task waits beside an idle worker
+}
 
 RESTART_SECONDS = 120
 """Dask restarts a local worker that dies, but not one that shut itself down."""
@@ -40,8 +50,9 @@ RESTART_SECONDS = 120
 @dataclass(frozen=True)
 class Workers:
     submit: Callable[[Task], Any]  # gives a future with `add_done_callback`, `result` and `cancel`
-    threads: Callable[[], int]  # how many there are now
-    patience: float = math.inf  # seconds to wait with none. A caller's cluster may be queued for hours
+    threads: Callable[[int], int]  # how many there are now, given how many tasks could use one
+    patience: float = math.inf  # seconds to wait with none
+    absence: Callable[[], str] = lambda: "Every worker has gone, most likely for lack of memory."
 
 
 def cores() -> int:
@@ -49,25 +60,37 @@ def cores() -> int:
 
 
 @contextmanager
-def in_threads(count: int | None) -> Iterator[Workers]:
+def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
     threads = count or min(cores(), MOST_THREADS)
     log.info("Working in %s.", "one thread" if threads == 1 else f"{threads} threads")
     with ThreadPoolExecutor(threads, "lowbow") as pool:
-        yield Workers(lambda task: pool.submit(perform, task, __version__), lambda: threads)
+        yield Workers(lambda task: pool.submit(perform, task, driver), lambda _: threads)
 
 
-@contextmanager
-def on_client(client: Any) -> Iterator[Workers]:
+def submitter(client: Any, driver: Driver) -> Callable[[Task], Any]:
     # Dask answers a key that it has seen from memory, but only the store says what is done.
     def submit(task: Task) -> Any:
         key = f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}"
-        return client.submit(perform, task, __version__, key=key, pure=False)
+        return client.submit(perform, task, driver, key=key, pure=False)
 
-    yield Workers(submit, lambda: sum(client.nthreads().values()))
+    return submit
+
+
+def count_threads(client: Any) -> int:
+    try:
+        return sum(client.nthreads().values())
+    except Exception as error:  # Dask has no one class for it
+        raise LowbowError("The scheduler has gone. Start it and run again: finished tasks are kept.") from error
+
+
+def hear_workers(client: Any) -> None:
+    """Have lowbow's log on every worker, present or to come, sent here."""
+    client.forward_logging("lowbow")
+    client.register_worker_callbacks(_log_notices)
 
 
 @contextmanager
-def in_processes(count: int | None, preload: str | None = None) -> Iterator[Workers]:
+def in_processes(driver: Driver, count: int | None, preload: str | None = None) -> Iterator[Workers]:
     """`preload` names a module that imports what the tasks will."""
     forking = sys.platform == "linux" and _start_fork_server(["distributed", *filter(None, [preload])])
 
@@ -78,16 +101,7 @@ def in_processes(count: int | None, preload: str | None = None) -> Iterator[Work
 
     count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
-    settings = {
-        # Workers hold no results, so there is nothing to spill, and one that paused would never resume.
-        "distributed.worker.memory.target": False,
-        "distributed.worker.memory.spill": False,
-        "distributed.worker.memory.pause": False,
-        "distributed.worker.profile.enabled": False,
-        "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn",
-        "distributed.nanny.pre-spawn-environ": ENVIRONMENT,
-        "distributed.scheduler.work-stealing-interval": "50ms",  # so that no task waits beside an idle worker
-    }
+    settings = {**SETTINGS, "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn"}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
@@ -106,9 +120,8 @@ def in_processes(count: int | None, preload: str | None = None) -> Iterator[Work
             stack.enter_context(cluster)
         client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(_let_restarts_finish, client, count)
-        client.forward_logging("lowbow")
-        client.run(_log_notices)
-        yield replace(stack.enter_context(on_client(client)), patience=RESTART_SECONDS)
+        hear_workers(client)
+        yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS)
 
 
 def _let_restarts_finish(client: Any, count: int) -> None:

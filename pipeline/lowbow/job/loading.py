@@ -8,7 +8,8 @@ from typing import Any
 from lowbow.errors import InputError
 from lowbow.job.schema import Job, is_address
 from lowbow.job.validation import validate
-from lowbow.storage.listing import expanded, split_pattern
+from lowbow.storage.files import Location, expanded, locate
+from lowbow.storage.listing import split_pattern
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -30,7 +31,9 @@ def load_job(source: str | None, settings: Mapping[str, Any]) -> Job:
 
     A key of `settings` is dotted, as in "curves.sigma", or names a section that holds a mapping.
     """
-    file = expanded(source) if source is not None and source.lower().endswith(".toml") else None
+    file = locate(source) if source is not None and source.lower().endswith(".toml") else None
+    if file is not None and not isinstance(file, Path):
+        raise InputError(f"The job file {file} is on S3. Copy it to a disk: its corpus and store may stay on S3.")
     values = _read_job_file(file) if file else {"corpus": {"path": source}}
     _update(values, settings)
     try:
@@ -71,6 +74,9 @@ def _update(values: dict[str, Any], settings: Mapping[str, Any]) -> None:
             values[name] = value.item() if getattr(value, "shape", None) == () else value  # NumPy's numbers
 
 
-def _default_store(corpus: Path | None) -> Path:
-    named = split_pattern(corpus)[0].resolve() if corpus else Path("corpus")
+def _default_store(corpus: Location | None) -> Path:
+    named = split_pattern(corpus)[0] if corpus else Path("corpus")
+    if not isinstance(named, Path):
+        return Path(f"{Path(named.name).stem}.lowbow")
+    named = named.resolve()
     return Path(f"{(named.name if named.is_dir() else named.stem) or 'corpus'}.lowbow")

@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, field_validator, model_validator
 
 from lowbow.errors import InputError
 from lowbow.geometry.kernels import Kernel, Positions, Sample, even_samples
 from lowbow.geometry.kinds import Metric
-from lowbow.storage.listing import expanded
+from lowbow.job import quantities
+from lowbow.storage.files import locate
+from lowbow.storage.s3 import Url
 from lowbow.text.languages import check_stemmer, stop_words_of
 from lowbow.text.tokenizer import Kind, Tokenizer
 
@@ -19,9 +21,7 @@ def _column(value: Any) -> Any:
 
 
 def _path(value: Any) -> Any:
-    if isinstance(value, str) and "://" in value:
-        raise InputError(f"{value.split('://')[0]}:// is a URL, and lowbow takes only paths. Copy or mount the files.")
-    return expanded(value) if isinstance(value, str) and value and "\0" not in value else value
+    return locate(value) if isinstance(value, str) and value and "\0" not in value else value
 
 
 def is_address(scheduler: str) -> bool:
@@ -33,11 +33,23 @@ OffIfFalse = BeforeValidator(lambda value: None if value is False else value)
 Count = Annotated[int, Field(ge=1, lt=2**63, description="a whole number, 1 or more")]
 Limit = Annotated[Count | None, OffIfFalse, Field(description="a whole number, 1 or more, or false for no limit")]
 Column = Annotated[str | None, BeforeValidator(_column), Field(description="a column's name, or false for none")]
-Location = Annotated[Path | None, BeforeValidator(_path), Field(description="a path")]
+Location = Annotated[Path | InstanceOf[Url] | None, BeforeValidator(_path), Field(description="a path or an s3:// URL")]
 Flag = Annotated[bool, Field(description="true or false")]
 Frequency = Annotated[
     Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0, le=1)],
     Field(description="a whole number of documents, or their share from 0.0 to 1.0"),
+]
+Seconds = Annotated[int, Field(ge=1)]
+AsDuration = BeforeValidator(quantities.seconds), Field(description='a time such as "90m", "4h" or "04:00:00"')
+Name = Annotated[
+    Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.,:@/+-]*$")] | None,
+    BeforeValidator(lambda value: None if value is False else str(value) if type(value) is int else value),
+    Field(description="a name of letters, digits and _.,:@/+-, or false"),
+]
+Lines = Annotated[
+    list[Annotated[str, Field(pattern=r"^[^\n\r\x00]*$")]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    Field(description="a list of single lines"),
 ]
 GramLength = Annotated[int, Field(ge=1, le=16)]
 
@@ -157,19 +169,52 @@ class EvaluateSettings(Section):
 
 
 class ClusterSettings(Section):
+    kind: Literal["local", "slurm", "pbs", "lsf", "sge"] = "local"
     workers: Annotated[
-        Annotated[int, Field(ge=1, le=1024)] | None, Field(description="a whole number from 1 to 1024")
+        Annotated[int, Field(ge=1, le=10_000)] | None, OffIfFalse, Field(description="a whole number from 1 to 10,000")
     ] = None
     scheduler: Annotated[
         Annotated[str, Field(min_length=1)] | None,
         OffIfFalse,
         Field(description='an address such as "tcp://host:8786", the path of a scheduler file, or false'),
     ] = None
+    wait: Annotated[Seconds, *AsDuration] = 3600
+    min_workers: Annotated[
+        Annotated[int, Field(ge=0)] | None, OffIfFalse, Field(description="a whole number, 0 or more, or false")
+    ] = None
+    queue: Name = None
+    account: Name = None
+    cores: Count = 1
+    memory: Annotated[
+        Annotated[int, Field(ge=1)] | None, BeforeValidator(quantities.size), Field(description='a size such as "8GB"')
+    ] = None
+    walltime: Annotated[Seconds, *AsDuration] = 4 * 3600
+    driver_walltime: Annotated[Seconds | None, *AsDuration] = None
+    interface: Name = None
+    setup: Lines = Field(default_factory=list)
+    directives: Lines = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.workers and self.scheduler:
-            raise InputError("workers and scheduler are both set, and a job runs in one place. Drop one of them.")
+        if self.scheduler and (self.workers or self.kind != "local"):
+            other = "workers" if self.workers else "kind"
+            raise InputError(f"{other} and scheduler are both set, and a job runs in one place. Drop one of them.")
+        if self.kind == "local" and (self.workers or 0) > 1024:
+            raise InputError(f"workers = {self.workers} is above 1024, the limit on one machine. Lower it.")
+        default = {
+            name for name, field in type(self).model_fields.items() if getattr(self, name) in (field.default, [])
+        }
+        batch = sorted(self.model_fields_set - default - {"workers", "scheduler", "wait"})
+        if batch and "kind" not in self.model_fields_set:
+            raise InputError(f'{batch[0]} is for a batch system, and none is named. Set cluster.kind, as to "slurm".')
+        if self.kind == "local":
+            return self
+        if (self.min_workers or 0) > (self.workers or self.cores):
+            raise InputError(f"min_workers = {self.min_workers} is above workers. Lower one or raise the other.")
+        if self.memory and self.memory < self.cores << 29:
+            raise InputError("memory is for a whole job, and leaves a core less than 512 MB. Give each core 2 GB.")
+        if self.kind == "sge" and self.cores > 1 and not any(line.startswith("-pe ") for line in self.directives):
+            raise InputError(f'SGE needs a parallel environment for cores. Add "-pe NAME {self.cores}" to directives.')
         return self
 
 

@@ -5,7 +5,6 @@ it. The two differ once files have been added between old ones.
 """
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,9 @@ from lowbow.engine.task import Task
 from lowbow.errors import InputError, listing
 from lowbow.stages.corpus import STAGE, Unit
 from lowbow.storage.columns import TEXT
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.files import Location
+from lowbow.storage.manifests import Manifest
+from lowbow.storage.parts import Draft, Part, present
 from lowbow.storage.records import Record
 from lowbow.storage.sources import Source
 
@@ -68,9 +69,18 @@ def select(catalog: Part, role: str) -> Selection:
     return Selection(catalog, role, **catalog.facts()["roles"][role])
 
 
-def plan(root: Path, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool) -> Task:
+def plan(root: Location, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool) -> Task:
     files = [[unit.file for unit in read] for read in reads]
     return STAGE.task(root, catalog, parts, files, keep_last, _Names([str(source.path) for source in sources]))
+
+
+def plan_again(root: Location, manifest: Manifest) -> Task | None:
+    """The task that made an earlier result's catalog, if its inputs are still there."""
+    names, parts = [file["name"] for file in manifest.corpus["files"]], manifest.parts(root, "texts")
+    numbers = {name: number for number, name in enumerate(names)}
+    files = [[numbers[unit["name"]] for unit in read] for read in manifest.corpus["reads"]]
+    keep_last = manifest.settings["corpus"]["on_duplicate_id"] == "last"
+    return STAGE.task(root, catalog, parts, files, keep_last, _Names(names)) if all(present(root, parts)) else None
 
 
 def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, names: _Names) -> Record:
@@ -88,9 +98,7 @@ def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: 
         rows, slots = rows.take(kept), slots[kept]
     else:
         rows = rows.append_column("id", pa.array(np.arange(read)))
-    labels = _without_blanks(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
-    splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
-    roles = _roles(labels, splits, names)
+    labels, roles = labels_and_roles(rows, names.files)
 
     draft.table("documents", rows.select(["id", "file", "row", "text_hash"]))
     draft.table("roles", pa.table(roles))
@@ -110,6 +118,27 @@ def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: 
             for role, mask in roles.items()
         },
     }
+
+
+def new_rows(old: Part, new: Part) -> NDArray[np.bool_]:
+    """By place in `new`: whether a row was added, or had its text, its label or its split changed."""
+    before, after = (part.table("documents", ["id", "text_hash"]) for part in (old, new))
+    was = places_in(before["id"], after["id"])
+    same = (was >= 0) & (before["text_hash"].to_numpy()[was] == after["text_hash"].to_numpy())
+    same &= select(old, "test").mask()[was] == select(new, "test").mask()
+    old_labels, labels = (
+        Labels(x, "").read().to_pylist() if x.facts()["labels"] else [None] * x.facts()["rows"] for x in (old, new)
+    )
+    return np.asarray(~(same & [old_labels[place] == label for place, label in zip(was.tolist(), labels, strict=True)]))
+
+
+def places_in(old_ids: pa.ChunkedArray, ids: pa.ChunkedArray) -> NDArray[np.int64]:
+    """Where each id was, or -1. A new file may have widened their type."""
+    try:
+        old_ids = old_ids.cast(ids.type)
+    except pa.ArrowException:
+        return np.full(len(ids), -1)
+    return np.asarray(pc.index_in(ids, old_ids).fill_null(-1).to_numpy(), np.int64)
 
 
 def _distinct(rows: pa.Table, keep_last: bool, names: _Names) -> NDArray[np.int64]:
@@ -135,7 +164,9 @@ def _without_blanks(labels: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(pc.utf8_trim_whitespace(labels), ""), None, labels)
 
 
-def _roles(labels: pa.Array, splits: pa.ChunkedArray | None, names: _Names) -> dict[str, NDArray[np.bool_]]:
+def labels_and_roles(rows: pa.Table, files: list[str]) -> tuple[pa.Array, dict[str, NDArray[np.bool_]]]:
+    labels = _without_blanks(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
+    splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
     labelled = labels.is_valid().to_numpy(zero_copy_only=False)
     everyone = np.ones(len(labels), bool)
     train = labelled if labelled.any() else everyone
@@ -148,10 +179,10 @@ def _roles(labels: pa.Array, splits: pa.ChunkedArray | None, names: _Names) -> d
         if not train.any():
             seen = listing((f'"{value}"' for value in splits.unique().drop_null().to_pylist()), 8) or "only nulls"
             raise InputError(
-                f'No {"labelled " if labelled.any() else ""}row of {listing(names.files, 1)} has the split "train". '
+                f'No {"labelled " if labelled.any() else ""}row of {listing(files, 1)} has the split "train". '
                 f"The split column holds {seen}. Mark the training rows, or set corpus.split = false."
             )
-    return {
+    return labels, {
         "all": everyone,
         "fit": fit,
         "train": train,

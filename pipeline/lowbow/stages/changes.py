@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import distances_of, keys_of, places_of
+from lowbow.stages.catalog import places_in
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import Found, Lists, no_lists, pack, read_rows, write_lists
@@ -30,8 +30,7 @@ class Earlier:
 
 def compare(draft: Draft, earlier: Earlier, search: Search, catalog: Part) -> Record:
     old_ids, ids = (x.table("documents", ["id"])["id"] for x in (earlier.catalog, catalog))
-    same_type = old_ids.type == ids.type
-    was = pc.index_in(ids, old_ids).fill_null(-1).to_numpy().astype(np.int64) if same_type else np.full(len(ids), -1)
+    was = places_in(old_ids, ids)
     same = (read_prints(earlier.search.census)[was] == read_prints(search.census)).all(axis=1)
     kept = _in_order(
         np.flatnonzero((was >= 0) & same & (earlier.search.against.mask()[was] == search.against.mask())), was

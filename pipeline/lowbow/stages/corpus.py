@@ -7,8 +7,7 @@ huge row group be shared among workers.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
-from pathlib import Path
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,8 @@ import xxhash
 from lowbow.engine.task import Stage, Task
 from lowbow.stages import sizes
 from lowbow.storage.columns import Columns
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.files import Location
+from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record
 from lowbow.storage.rows import Extent, read_rows
 from lowbow.storage.sources import Source
@@ -82,7 +82,15 @@ def assign(sources: list[Source], earlier: list[list[Record]]) -> list[list[Unit
             size = 0
         packed[-1].append(unit)
         size += unit.size
-    return sorted(reads + packed)
+    return sorted(_compact(reads + packed) if packed else reads)
+
+
+def _compact(reads: list[list[Unit]]) -> list[list[Unit]]:
+    """Join the smallest reads once many fit into one, or nightly appends would leave ever more small parts."""
+    reads = sorted(reads, key=lambda read: sum(unit.size for unit in read))
+    fits = np.cumsum([sum(unit.size for unit in read) for read in reads]) <= sizes.READ_BYTES
+    count = int(np.sum(fits & (np.cumsum([len(read) for read in reads]) <= sizes.READ_FILES)))
+    return [sorted(chain(*reads[:count])), *reads[count:]] if count > sizes.SMALL_READS else reads
 
 
 def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Record]]:
@@ -105,19 +113,20 @@ def _units(index: int, source: Source) -> Iterator[Unit]:
         yield Unit(index, start, len(source.groups), first_row, size)
 
 
-def plan(root: Path, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool) -> list[Task]:
-    def extent(unit: Unit) -> Extent:
-        source = sources[unit.file]
-        groups = unit.start, unit.stop
-        return Extent(source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source))
+def extent_of(sources: list[Source], columns: Columns, unit: Unit) -> Extent:
+    source, groups = sources[unit.file], (unit.start, unit.stop)
+    return Extent(source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source))
 
+
+def plan(root: Location, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool) -> list[Task]:
     spelled = {role: str(kind) for role, kind in columns.types.items()}
     reading = _Reading(columns.types, spelled, replace, sizes.TEXT_BYTES)
-    return [STAGE.task(root, copy_rows, [extent(unit) for unit in read], reading) for read in reads]
+    return [STAGE.task(root, copy_rows, [extent_of(sources, columns, x) for x in read], reading) for read in reads]
 
 
-def texts_of(parts: list[Part]) -> list[Texts]:
-    return [Texts(part, *numbered) for part in parts for numbered in enumerate(part.facts()["texts"])]
+def texts_of(root: Location, parts: list[Part]) -> list[Texts]:
+    facts = zip(parts, facts_of(root, parts), strict=True)
+    return [Texts(part, *numbered) for part, known in facts for numbered in enumerate(known["texts"])]
 
 
 def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:

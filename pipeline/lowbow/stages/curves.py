@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +17,8 @@ from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_lengths, read_tokens
 from lowbow.stages.vocabulary import read_vocabulary
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.files import Location
+from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record, plain
 
 STAGE = Stage("curves", 1)
@@ -39,12 +39,11 @@ class Space:
         return Curves(*arrays, self.n_words, self.samples, self.smoothing)
 
 
-def plan(root: Path, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> Tasks:
+def plan(root: Location, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> Tasks:
     """The tasks that build curves, then the census."""
     samples = tuple(distinct_samples(settings.sampling()).values())
     tasks, builds, counts = Tasks(STAGE, root), [], []
-    for part in tokens:
-        facts = part.facts()
+    for part, facts in zip(tokens, facts_of(root, tokens), strict=True):
         pieces = min(facts["rows"], 1 + facts["tokens"] * len(samples) // sizes.CURVE_VALUES)
         for start, stop in pairwise(facts["rows"] * piece // pieces for piece in range(pieces + 1)):
             builds.append(tasks.add(build_part, part, start, stop, words, settings.power(), samples))

@@ -1,7 +1,7 @@
 """The full matrix, as square tiles in corpus order. Only those on and above the diagonal are stored."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,9 @@ from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
 from lowbow.stages.curves import read_curves, values_per_entry
-from lowbow.storage import folder
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage import files, folder
+from lowbow.storage.files import Location
+from lowbow.storage.parts import Draft, Part, facts_of, present
 from lowbow.storage.records import Record
 
 STAGE = Stage("distances", 2)
@@ -48,7 +49,7 @@ def matrix_of(census: Part, metric: Metric) -> Matrix:
     return Matrix(census, metric, size, max(1, min(sizes.TILE, sizes.BLOCK_VALUES * size // max(1, values))))
 
 
-def check_space(root: Path, size: int, stored: int) -> None:
+def check_space(root: Location, size: int, stored: int) -> None:
     """Refuse a matrix of `size` rows that the disk cannot hold, when `stored` bytes of it are there already."""
     folder.require_space(
         root,
@@ -58,19 +59,21 @@ def check_space(root: Path, size: int, stored: int) -> None:
     )
 
 
-def stored_bytes(root: Path) -> int:
+def stored_bytes(root: Location) -> int:
     """The most that a run could reuse."""
-    return sum(path.stat().st_size for path in (root / "parts" / STAGE.name).rglob("*"))
+    return sum(files.sizes(root / f"parts/{STAGE.name}").values())
 
 
-def plan(root: Path, matrix: Matrix) -> list[Task]:
+def plan(root: Location, matrix: Matrix) -> list[Task]:
     step = max(4, sizes.blocks_per_task(matrix.tiles))
     tasks = [
         STAGE.task(root, write_tiles, matrix, row, first, min(first + step, matrix.tiles))
         for row in range(matrix.tiles)
         for first in range(row, matrix.tiles, step)
     ]
-    check_space(root, matrix.size, sum(task.part.receipt()["bytes"] for task in tasks if task.part.exists()))
+    if folder.free_bytes(root) is not None:
+        parts = [task.part for task in tasks]
+        check_space(root, matrix.size, sum(part.receipt["bytes"] for part in compress(parts, present(root, parts))))
     return tasks
 
 
@@ -97,7 +100,7 @@ class Tiles:
 
 
 def open_tiles(census: Part, metric: Metric, parts: list[Part]) -> Tiles:
-    facts = {part: part.facts() for part in parts}
+    facts = dict(zip(parts, facts_of(census.root, parts), strict=True))
     stored = {(x["row"], column): part for part, x in facts.items() for column in range(*x["columns"])}
     if not parts:
         return Tiles(matrix_of(census, metric), stored)

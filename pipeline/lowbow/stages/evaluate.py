@@ -1,7 +1,5 @@
 """Let each asked row's nearest training rows vote, then score the votes against the labels."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 
@@ -10,13 +8,14 @@ from lowbow.analysis import scores
 from lowbow.analysis.voting import vote
 from lowbow.engine.task import Stage, Tasks
 from lowbow.stages.catalog import Labels, Selection
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 STAGE = Stage("evaluate", 3)
 
 
-def plan(root: Path, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> Tasks:
+def plan(root: Location, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> Tasks:
     """A vote for each part of neighbour lists, then the one task that scores them."""
     tasks = Tasks(STAGE, root)
     votes = [tasks.add(predict, part, k, labels, asked) for part in lists]

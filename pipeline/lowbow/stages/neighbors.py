@@ -6,7 +6,6 @@ exactly, whatever the method. Otherwise all pairs are, unless the approximate me
 
 import logging
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Tasks
@@ -15,9 +14,10 @@ from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
 from lowbow.stages.layout import Layout, Search, budget, lay_out
 from lowbow.stages.lists import Lists, no_lists, plan_gathers
-from lowbow.storage import folder
+from lowbow.storage import folder, manifests
+from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
-from lowbow.storage.parts import Part
+from lowbow.storage.parts import Part, present
 from lowbow.storage.records import Record, digest
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def exact_seconds(pairs: int, entries: float) -> float:
 
 @dataclass(frozen=True)
 class _Job:
-    root: Path
+    root: Location
     runner: Runner
     stage: Stage
     search: Search
@@ -53,7 +53,7 @@ class _Job:
         """Run what is planned, and gather the lists. Returns how the manifest remembers them."""
         search, measured = self.search, None
         parts = plan_gathers(tasks, search, layout, lists)
-        if not all(part.exists() for part in parts):
+        if not all(present(self.root, parts)):
             size = 16 * search.queries.rows * search.width  # the lists, and the candidates that they come from
             what = f"Finding {search.width:,} neighbours each for {search.queries.rows:,} documents"
             folder.require_space(
@@ -67,7 +67,7 @@ class _Job:
 
 
 def find(
-    root: Path, runner: Runner, stage: Stage, search: Search, manifest: Manifest, history: list[Manifest]
+    root: Location, runner: Runner, stage: Stage, search: Search, manifest: Manifest, history: list[Manifest]
 ) -> list[Part]:
     """The lists, in corpus order. They are entered in the manifest's `searches`, under the stage's name."""
     job = _Job(root, runner, stage, search)
@@ -80,23 +80,27 @@ def find(
         runner.reuse(stage.name, before.tasks[stage.name][: record["tasks"]])
     else:
         updated = _update(job, earlier, catalog, last["found"]) if earlier else None
-        record = updated or _approximately(job) or _exactly(job)
+        record = {**updated, "from": before.number} if updated else _approximately(job) or _exactly(job)
     roles = {"queries": search.queries.role, "against": search.against.role}
     manifest.searches[stage.name] = {**record, **roles, "kind": kind, "tasks": len(runner.stages[stage.name].keys)}
     return [Part(root, stage.name, key) for key in record["lists"]]
 
 
 def _earlier(job: _Job, kind: str, history: list[Manifest]) -> tuple[Manifest, Earlier] | None:
-    """The last search that differs from this one in its documents alone, if it is still whole."""
-    for manifest in history:
-        record = manifest.searches.get(job.stage.name, {})
-        if record.get("kind") == kind:
-            [catalog], [census] = (manifest.parts(job.root, name) for name in ("catalog", "census"))
-            lists = [Part(job.root, job.stage.name, key) for key in record["lists"]]
-            if all(part.exists() for part in (catalog, census, *lists)):
-                queries, against = select(catalog, record["queries"]), select(catalog, record["against"])
-                search = replace(job.search, census=census, queries=queries, against=against)
-                return manifest, Earlier(search, catalog, lists)
+    """The last search that differs from this one in its documents alone.
+
+    If that one has lost a part, then the search that it started from: the same tasks follow, and most are done.
+    """
+    manifest = next((x for x in history if x.searches.get(job.stage.name, {}).get("kind") == kind), None)
+    while manifest:
+        record = manifest.searches[job.stage.name]
+        [catalog], [census] = (manifest.parts(job.root, name) for name in ("catalog", "census"))
+        lists = [Part(job.root, job.stage.name, key) for key in record["lists"]]
+        if all(present(job.root, [catalog, census, *lists])):
+            queries, against = select(catalog, record["queries"]), select(catalog, record["against"])
+            search = replace(job.search, census=census, queries=queries, against=against)
+            return manifest, Earlier(search, catalog, lists)
+        manifest = manifests.read(job.root, record.get("from"))
     return None
 
 

@@ -2,20 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
+from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
 
 
-def check_numbering(root: Path, before: Manifest, after: Manifest, corpus: str) -> None:
+def check_numbering(root: Location, before: Manifest, after: Manifest, corpus: str) -> None:
     [old], [new] = (manifest.parts(root, "catalog") for manifest in (before, after))
-    if old == new or "id" in before.corpus["columns"] | after.corpus["columns"]:
+    if old == new or "id" in before.corpus["columns"] | after.corpus["columns"] or not new.exists():  # as in a dry run
         return
     start = f"{corpus} has no id column, so ids are row numbers"
     if not old.exists():

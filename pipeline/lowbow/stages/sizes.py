@@ -5,6 +5,9 @@ READ_BYTES = 8 << 20
 
 READ_FILES = 2000
 
+SMALL_READS = 4
+"""More than these are joined, if they fit into one read. Their rows are tokenized again, but not searched again."""
+
 TEXT_BYTES = 12 << 20
 """A read that turns out larger is cut into parts of this much text."""
 

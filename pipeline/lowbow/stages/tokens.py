@@ -1,13 +1,12 @@
 """Tokenize each part. Word numbers are local to a part, so tokens outlive any vocabulary."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 
 from lowbow.engine.task import Stage, Task
 from lowbow.ragged import offsets_of
 from lowbow.stages.corpus import Texts
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 from lowbow.text.tokenizer import Tokenizer, tokenize
@@ -16,7 +15,7 @@ from lowbow.text.tokens import Tokens
 STAGE = Stage("tokens", 1)
 
 
-def plan(root: Path, texts: list[Texts], tokenizer: Tokenizer) -> list[Task]:
+def plan(root: Location, texts: list[Texts], tokenizer: Tokenizer) -> list[Task]:
     return [STAGE.task(root, tokenize_part, part, tokenizer) for part in texts]
 
 

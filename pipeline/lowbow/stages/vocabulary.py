@@ -1,17 +1,16 @@
 """Count document frequencies in each part, add them up in a tree, and choose the words at its root."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 
-from lowbow.engine.task import Stage, Tasks
+from lowbow.engine.task import Stage, Task, Tasks
 from lowbow.job.schema import VocabularySettings
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_tokens
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.files import Location
+from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record
 from lowbow.text import vocabulary
 from lowbow.text.vocabulary import Vocabulary
@@ -19,14 +18,18 @@ from lowbow.text.vocabulary import Vocabulary
 STAGE = Stage("vocabulary", 1)
 
 
-def plan(root: Path, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> Tasks:
+def plan(root: Location, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> Tasks:
     """The last task writes the vocabulary."""
-    tasks, starts = Tasks(STAGE, root), offsets_of(np.array([part.facts()["rows"] for part in tokens])).tolist()
+    tasks, starts = Tasks(STAGE, root), offsets_of(np.array([x["rows"] for x in facts_of(root, tokens)])).tolist()
     parts = [tasks.add(count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
     while len(parts) > sizes.FAN_IN:
         parts = [tasks.add(add_counts, parts[x : x + sizes.FAN_IN]) for x in range(0, len(parts), sizes.FAN_IN)]
-    tasks.add(choose_words, parts, fit.rows, limits.min_df, limits.max_df, limits.max_size)
+    tasks.append(plan_choice(root, parts, fit.rows, limits))
     return tasks
+
+
+def plan_choice(root: Location, counts: list[Part], documents: int, limits: VocabularySettings) -> Task:
+    return STAGE.task(root, choose_words, counts, documents, limits.min_df, limits.max_df, limits.max_size)
 
 
 def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection) -> Record:

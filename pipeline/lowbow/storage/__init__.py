@@ -1,1 +1,1 @@
-"""Corpus readers, the store on disk, and export files."""
+"""Corpus readers, the store on a disk or on S3, and export files."""

@@ -3,7 +3,6 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +13,18 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
-from lowbow.storage import arrays, records
+from lowbow.storage import arrays, files, records
 from lowbow.storage.columns import is_list, is_text
+from lowbow.storage.files import Location
 
 Tiles = Iterable[tuple[int, int, NDArray[np.float32]]]
 
 
-def write_table(path: Path, batches: Iterator[pa.Table]) -> int:
+def suffix_of(path: Location) -> str:
+    return Path(path.name).suffix.lower()
+
+
+def write_table(path: Location, batches: Iterator[pa.Table]) -> int:
     """Write at least one batch, in the format that the suffix names. Returns the number of rows."""
     rows = 0
 
@@ -30,8 +34,8 @@ def write_table(path: Path, batches: Iterator[pa.Table]) -> int:
             rows += len(batch)
             yield batch
 
-    with _replacing(path) as draft:
-        WRITERS[path.suffix.lower()](draft, counted())
+    with files.replacing(path) as draft:
+        WRITERS[suffix_of(path)](draft, counted())
     return rows
 
 
@@ -39,7 +43,7 @@ def write_matrix(path: Path, size: int, tile: int, tiles: Tiles) -> None:
     """Write a symmetric matrix from the tiles on and above its diagonal, each with its first row and column."""
     if path.exists() and not _is_our_matrix(path):
         raise InputError(f"{path} exists and is not a matrix that lowbow exported. Choose another name, or delete it.")
-    with _replacing(path) as draft:
+    with files.replacing(path) as draft:
         chunks = (min(tile, size),) * 2
         matrix = arrays.create(draft, (size, size), np.float32, chunks, fill_value=np.nan, attributes=_OURS)
         for row, column, values in tiles:
@@ -57,19 +61,6 @@ def _is_our_matrix(path: Path) -> bool:
         return bool(json.loads((path / "zarr.json").read_bytes())["attributes"] == _OURS)
     except (OSError, ValueError, KeyError, TypeError):
         return False
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    path = path.resolve()  # a link stays a link
-    draft = records.beside(path)
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
 
 
 def _write_parquet(path: Path, batches: Iterator[pa.Table]) -> None:

@@ -1,97 +1,87 @@
-"""The store as a folder: how it is recognised, made and locked."""
+"""The store as a folder: how it is recognised and made."""
 
 import json
+import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from lowbow.errors import InputError, LowbowError, StoreBusyError
-from lowbow.storage import records
+from lowbow.errors import InputError
+from lowbow.storage import files, records
+from lowbow.storage.files import Location
 
 FORMAT = 1
 MARKER = "lowbow.json"
 
 
-def is_store(root: Path) -> bool:
-    """Whether `root` is a store. One of a newer format is refused."""
+def is_store(root: Location) -> bool:
+    """Whether `root` is a store, by its marker or else by the record of its first run. A newer format is refused."""
     try:
-        marker = json.loads((root / MARKER).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
-        return False
-    if not isinstance(marker, dict) or not isinstance(marker.get("lowbow_format"), int):
-        return False
-    check_format(marker["lowbow_format"], root)
-    return True
+        number = json.loads(files.read(root / MARKER))["lowbow_format"]
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
+        number = None
+    if not isinstance(number, int):
+        number = (records.read(root / "runs/1.json") or {}).get("format")
+    if number is not None:
+        check_format(number, root)
+    return number is not None
 
 
-def check_format(number: int, where: Path) -> None:
+def check_format(number: int, where: Location) -> None:
     if number > FORMAT:
         raise InputError(f"{where} has store format {number}, and this lowbow reads up to {FORMAT}. Upgrade lowbow.")
 
 
-def require_store(root: Path) -> None:
+def require_store(root: Location) -> None:
     if not is_store(root):
-        problem = f"is not a lowbow store: it has no {MARKER}" if root.exists() else "does not exist"
+        there = files.exists(root) or files.names(root)
+        problem = f"is not a lowbow store: it has no {MARKER}" if there else "does not exist"
         raise InputError(f"{root} {problem}. Name the folder that `lowbow run` wrote.")
 
 
-def check_usable(root: Path) -> None:
-    """Refuse a path that holds anything but a store. Nothing is written."""
-    if not root.exists():
-        return
-    empty = root.is_dir() and all(path.name.startswith(records.UNFINISHED) for path in root.iterdir())
+def check_usable(root: Location) -> bool:
+    """Whether there is a store already. A path that holds anything else is refused. Nothing is written."""
+    is_file = root.is_file() if isinstance(root, Path) else files.exists(root)
+    empty = not is_file and all(name.startswith(files.UNFINISHED) for name in files.names(root))
     if not empty and not is_store(root):
         raise InputError(
             f"{root} exists and is not a lowbow store, so lowbow will not write there. "
             "Give the store a new or empty folder."
         )
+    return not empty
 
 
-@contextmanager
-def locked(root: Path) -> Iterator[None]:
-    """Make the store if need be, and be its only driver. The system frees the lock when the process dies."""
-    check_usable(root)
-    lock = FileLock(root / "lock")
+def has_sound_marker(root: Location) -> bool:
+    return records.read(root / MARKER) is not None
+
+
+def make(root: Location) -> None:
+    """Make the store if there is none, and mend its marker if that is damaged."""
+    if has_sound_marker(root) and is_store(root):
+        return
+    marker, existed = {"lowbow_format": FORMAT}, check_usable(root)
     try:
-        if not is_store(root):
-            records.create(root / MARKER, {"lowbow_format": FORMAT})
-        lock.acquire(timeout=0.5)  # `has_driver` holds it for an instant
-    except Timeout:
-        raise StoreBusyError(f"Another lowbow run is using {root}. Wait for it to end, or use another store.") from None
+        if existed:
+            records.overwrite(root / MARKER, marker)
+        elif records.create(root / MARKER, marker) and files.create(root / MARKER, secrets.token_bytes()):
+            files.remove(root / MARKER)
+            raise InputError(
+                f"The server of {root} ignores conditional writes (If-None-Match), without which a store is not safe. "
+                "Upgrade it, or put the store on a shared disk."
+            )
     except OSError as error:
-        raise InputError(
-            f"Cannot write a store at {root}: {error.strerror}. "
-            "Choose a writable folder, on a file system that has hard links and locks."
-        ) from error
-    try:
-        yield
-    finally:
-        lock.release()
+        fix = (
+            "a writable folder, on a file system with hard links" if isinstance(root, Path) else "a bucket that exists"
+        )
+        raise InputError(f"Cannot write a store at {root}: {error.strerror}. Choose {fix}.") from error
 
 
-def has_driver(root: Path) -> bool | None:
-    """Whether a run holds the store now. None if we may not touch the lock."""
-    try:
-        with FileLock(root / "lock", timeout=0):
-            return False
-    except Timeout:
-        return True
-    except OSError:
+def free_bytes(folder: Location) -> int | None:
+    """On the disk where a folder is, or will be. S3 has no limit."""
+    if not isinstance(folder, Path):
         return None
+    return shutil.disk_usage(next(x for x in (folder.absolute(), *folder.absolute().parents) if x.exists())).free
 
 
-def require_space(folder: Path, size: int, what: str, fix: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if size > free:
+def require_space(folder: Location, size: int, what: str, fix: str) -> None:
+    if (free := free_bytes(folder)) is not None and size > free:
         raise InputError(f"{what} needs {size / 1e9:,.2f} GB, and {folder} has {free / 1e9:,.2f} GB free. {fix}")
-
-
-def read_note(path: Path) -> records.Record:
-    """A record that no result depends on, so that a lost or damaged one counts as empty."""
-    try:
-        return records.read(path, "")
-    except LowbowError:
-        return {}

@@ -4,71 +4,107 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
+from functools import reduce
 from itertools import takewhile
+from operator import truediv
 from pathlib import Path
 
 from lowbow.errors import InputError, listing
-from lowbow.storage import folder, parquet
+from lowbow.storage import files, folder, parquet, s3
+from lowbow.storage.files import Location
+from lowbow.storage.stamps import Stamp, stamp_of
 
 log = logging.getLogger(__name__)
 
 _PATTERN = re.compile(r"[*?\[]")
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
-    """With `~` as the home folder. `Path.expanduser` would fail on a name such as ~draft.parquet."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
-def split_pattern(path: Path) -> tuple[Path, str]:
-    """The fixed start of a path, and the glob after it. A path that exists is never a glob."""
-    fixed = path
-    while not fixed.exists() and fixed != fixed.parent:
-        fixed = fixed.parent
-    rest = path.relative_to(fixed).parts
+def split_pattern(path: Location) -> tuple[Location, str]:
+    """The fixed start of a path, and the glob after it. A path that exists on a disk is never a glob."""
+    if isinstance(path, s3.Url):
+        bucket, *rest = path.path.split("/")
+        fixed: Location = s3.Url(bucket)
+    else:
+        fixed = next((x for x in (path, *path.parents) if x.exists()), path)
+        rest = list(path.relative_to(str(fixed)).parts)
     literal = list(takewhile(lambda part: not _PATTERN.search(part), rest))
-    return fixed.joinpath(*literal), "/".join(rest[len(literal) :])
+    return reduce(truediv, literal, fixed), "/".join(rest[len(literal) :])
 
 
-def list_files(corpus: Path) -> tuple[Path, list[str]]:
+def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp]]:
     """The corpus's root folder, and its files below that, in corpus order."""
-    if corpus.is_file():
-        return corpus.parent, [corpus.name]
+    if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
+        return corpus.parent, {corpus.name: stamp_of(corpus)}
     root, pattern = split_pattern(corpus)
-    if not root.exists():
+    found = _on_disk(root, pattern) if isinstance(root, Path) else _on_s3(root, pattern)
+    if found is None:
         raise InputError(f"{root} does not exist. Give the path of a Parquet file, a folder of them, or a glob.")
     if not pattern and folder.is_store(root):
         raise InputError(f"{root} is a lowbow store, not a corpus. Give the Parquet corpus, and name the store apart.")
-    matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
-    names: list[str] = []
-    others: list[str] = []
-    for name in sorted({name for match in matches for name in _expand(root, Path(match))}):
-        (names if parquet.claims(root / name) else others).append(name)
-    if not names:
-        found = f" It has: {listing(others, 5)}." if others else ""
+    stamps, others = {}, []
+    for name, stamp in sorted(found.items()):
+        if parquet.claims(root / name, stamp.size if stamp else 0):
+            stamps[name] = stamp or stamp_of(root / name)
+        else:
+            others.append(name)
+    if not stamps:
+        has = f" It has: {listing(others, 5)}." if others else ""
         raise InputError(
-            f"{corpus} has no Parquet file.{found} Check the path, or convert the files to Parquet. "
+            f"{corpus} has no Parquet file.{has} Check the path, or convert the files to Parquet. "
             "Names that start with _ or . are skipped."
         )
     if others:
         log.warning("Left out of %s, as they are not Parquet: %s.", corpus, listing(others, 5))
-    return root, names
+    return root, stamps
 
 
-def would_list(corpus: Path, path: Path) -> bool:
+def would_list(corpus: Location, path: Location) -> bool:
     """Whether a Parquet file at `path` would be part of the corpus."""
     root, pattern = split_pattern(corpus)
+    if isinstance(root, s3.Url) or isinstance(path, s3.Url):
+        name = str(path).removeprefix(f"{root}/")
+        inside = name != str(path) and bool(_matching([name], pattern))
+        return path == corpus or (inside and not any(folder.is_store(root / x) for x in _folders(name)))
     for spelling in path.parent.resolve() / path.name, path.resolve():
         if spelling.is_relative_to(root.resolve()):
-            name = spelling.relative_to(root.resolve())
+            below = spelling.relative_to(root.resolve())
             patterns = {pattern or "*", pattern.replace("**/", "")}
-            if not _skipped(root, name) and any(
-                fnmatch(x.as_posix(), y) for x in (name, *name.parents) for y in patterns
+            if not _skipped(root, below) and any(
+                fnmatch(x.as_posix(), y) for x in (below, *below.parents) for y in patterns
             ):
                 return True
     return False
+
+
+def _on_s3(root: s3.Url, pattern: str) -> Mapping[str, Stamp | None] | None:
+    objects = s3.below(root, deep=True)
+    stores = tuple(name.removesuffix(folder.MARKER) for name in objects if name.endswith(f"/{folder.MARKER}"))
+    names = _matching([name for name in objects if not name.startswith(stores)], pattern)
+    return {name: Stamp(objects[name]["Size"], objects[name]["ETag"]) for name in names} if objects else None
+
+
+def _matching(names: list[str], pattern: str) -> list[str]:
+    """Those that are not hidden, and match a glob or lie in a folder that does."""
+    from fsspec.utils import glob_translate
+
+    steps = (step if step == "**" else re.sub(r"\*+", "*", step) for step in (pattern or "**").split("/"))
+    match = re.compile(glob_translate("/".join(steps))).match
+    return [x for x in names if not any(map(_hidden, x.split("/"))) and any(map(match, [x, *_folders(x)]))]
+
+
+def _folders(name: str) -> list[str]:
+    return [name[: slash.start()] for slash in re.finditer("/", name)]
+
+
+def _on_disk(root: Path, pattern: str) -> Mapping[str, Stamp | None] | None:
+    """What is no regular file, such as a broken link, has no stamp."""
+    if not root.exists():
+        return None
+    matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
+    paths = {name: root / name for match in matches for name in _expand(root, Path(match))}
+    return {name: stamp_of(path) if path.is_file() else None for name, path in paths.items()}
 
 
 def _skipped(root: Path, name: Path) -> bool:

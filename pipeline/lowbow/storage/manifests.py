@@ -1,21 +1,23 @@
-"""Numbered manifests. Creating the next one commits a run."""
+"""Numbered manifests. Creating the next one commits a run.
 
+A manifest holds the one thing that cannot be computed again, which vocabulary is pinned. So each has a spare.
+"""
+
+import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
-from datetime import UTC, datetime
-from pathlib import Path
 
-from lowbow.errors import StoreBusyError
-from lowbow.storage import folder, records
+from lowbow.errors import LowbowError, StoreBusyError
+from lowbow.storage import files, folder, records
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Part
-from lowbow.storage.records import Record
+from lowbow.storage.records import Record, now
 from lowbow.version import __version__
 
+log = logging.getLogger(__name__)
+
 STAGES = ("corpus", "tokens", "vocabulary", "curves", "neighbors", "distances", "evaluate")
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
+FOLDERS = ("manifests", "spares")
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Manifest:
     searches: Record = field(default_factory=dict)  # by stage: what was searched, and how it was found
     outputs: dict[str, list[str]] = field(default_factory=dict)  # stage/key of the parts that readers need
     tasks: dict[str, list[str]] = field(default_factory=dict)  # the keys of all parts, by stage
+    previous: int | None = None  # the result against which rows count as new
     created: str = field(default_factory=now)
     lowbow: str = __version__
     format: int = folder.FORMAT
@@ -40,8 +43,12 @@ class Manifest:
     def add(self, name: str, *parts: Part) -> None:
         self.outputs[name] = [f"{part.stage}/{part.key}" for part in parts]
 
-    def parts(self, root: Path, name: str) -> list[Part]:
+    def parts(self, root: Location, name: str) -> list[Part]:
         return [Part(root, *path.split("/")) for path in self.outputs.get(name, [])]
+
+    def planned(self, root: Location, *stages: str) -> list[Part]:
+        """The parts of all its tasks, or of those of some stages."""
+        return [Part(root, stage, key) for stage in stages or self.tasks for key in self.tasks[stage]]
 
     def repeats(self, other: "Manifest") -> bool:
         """Whether `other` already holds all of this result."""
@@ -52,28 +59,81 @@ class Manifest:
         )
 
 
-def history(root: Path) -> Iterator[Manifest]:
+def copies(root: Location, number: int) -> list[Location]:
+    return [root / f"{name}/{number}.json" for name in FOLDERS]
+
+
+def numbers(root: Location) -> list[int]:
+    """Newest first."""
+    return sorted({number for name in FOLDERS for number in records.numbers(root / name)}, reverse=True)
+
+
+def read(root: Location, number: int | None) -> Manifest | None:
+    """None if there is no sound copy."""
+    for path in copies(root, number) if number else ():
+        if record := records.read(path):
+            folder.check_format(record["format"], path)
+            return Manifest(**record)
+    return None
+
+
+def history(root: Location) -> Iterator[Manifest]:
     """The manifests, newest first."""
-    numbers = [int(path.stem) for path in (root / "manifests").glob("*.json") if path.stem.isdecimal()]
-    for number in sorted(numbers, reverse=True):
-        path = root / "manifests" / f"{number}.json"
-        record = records.read(path, "Delete it to go back to the result before, then run the job again.")
-        folder.check_format(record["format"], path)
-        yield Manifest(**record)
+    for number in numbers(root):
+        if (manifest := read(root, number)) is None:
+            raise LowbowError(
+                f"{copies(root, number)[0]} and its spare are damaged. "
+                "Run the job again: it goes on from the result before."
+            )
+        yield manifest
 
 
-def current(root: Path) -> list[Manifest]:
-    """The newest manifest and, if that run stopped early on request, those back to the last whole one."""
-    manifests = []
+def current(root: Location) -> list[Manifest]:
+    """The newest manifest and, if that run stopped early on request, each earlier one that went further."""
+    manifests: list[Manifest] = []
     for manifest in history(root):
-        manifests.append(manifest)
+        if not manifests or not manifests[-1].reaches(manifest.until):
+            manifests.append(manifest)
         if manifest.reaches(STAGES[-1]):
             break
     return manifests
 
 
-def commit(root: Path, manifest: Manifest) -> None:
-    if not records.create(root / "manifests" / f"{manifest.number}.json", asdict(manifest)):
+def mark_path(root: Location) -> Location:
+    """An empty file there tells the next run to check every manifest."""
+    return root / "damaged/manifests"
+
+
+def mend(root: Location) -> int:
+    """Restore the newest manifests from their other copies, and drop one that has none. Returns the highest number."""
+    known = numbers(root)
+    most = (
+        len(known) if files.exists(mark_path(root)) else 2
+    )  # whole results: the newest, and the one that it is compared with
+    for number in known:
+        if manifest := read(root, number):
+            for path in copies(root, number):
+                if not records.read(path):
+                    records.overwrite(path, asdict(manifest))
+            most -= manifest.reaches(STAGES[-1])
+        else:
+            log.warning("%s and its spare are damaged, so that result is dropped.", copies(root, number)[0])
+            remove(root, number)
+        if not most:
+            break
+    files.remove(mark_path(root))
+    return max(known, default=0)
+
+
+def commit(root: Location, manifest: Manifest) -> None:
+    path, spare = copies(root, manifest.number)
+    if not records.create(path, asdict(manifest)):
         raise StoreBusyError(
             f"Another run committed a result to {root} while this one worked. Run again: finished tasks are kept."
         )
+    records.create(spare, asdict(manifest))
+
+
+def remove(root: Location, number: int) -> None:
+    for path in reversed(copies(root, number)):
+        files.remove(path)

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lowbow.errors import InputError
+from lowbow.storage import files
+from lowbow.storage.files import Location
 
 NAME = "the table"
 
@@ -33,15 +34,16 @@ def as_table(rows: Any, text: str, others: Collection[str]) -> pa.Table:
 
 
 @contextmanager
-def as_file(table: pa.Table, store: Path) -> Iterator[Path]:
+def as_file(table: pa.Table, store: Location) -> Iterator[Location]:
     """The caller holds the store's lock, so the name is free, or left from a run that was killed."""
     path = store / "table.parquet"
     try:
-        pq.write_table(table, path, row_group_size=2000)
+        with files.replacing(path) as draft:
+            pq.write_table(table, draft, row_group_size=2000)
         yield path
     except pa.ArrowNotImplementedError as error:
         raise InputError(f"Cannot store a column of {NAME} ({error}). Convert it to strings or numbers.") from error
     except InputError as error:
         raise InputError(str(error).replace(str(path), NAME)) from None
     finally:
-        path.unlink(missing_ok=True)
+        files.remove(path)

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lowbow.errors import InputError
+from lowbow.storage import files
+from lowbow.storage.files import Location
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 512
@@ -17,18 +19,18 @@ BATCH_ROWS = 512
 _NAMES = re.compile(r".*\.(parquet|parq|pq)|\d+_\d+(_copy_\d+)?|part-[^.]*(\.c\d+)?", re.IGNORECASE)
 
 
-def claims(path: Path) -> bool:
+def claims(path: Location, size: int) -> bool:
     """Whether a file in a folder is meant as Parquet: by its name, so that damage is noticed, or by its start."""
     if _NAMES.fullmatch(path.name):
         return True
-    if not path.is_file():
+    if not size:
         return False
-    with reading(path), path.open("rb") as file:
+    with reading(path), files.opened(path, size) as file:
         return file.read(4) == b"PAR1"
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Location) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     try:
         yield
@@ -43,14 +45,13 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def footer(path: Path) -> tuple[pa.Schema, list[tuple[int, int]]]:
+def footer(handle: IO[bytes]) -> tuple[pa.Schema, list[tuple[int, int]]]:
     """The columns, and the rows and bytes of each row group."""
-    with reading(path), path.open("rb") as handle:
-        file = pq.ParquetFile(handle)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        stored = file.schema_arrow
-        schema = pa.schema([*stored, *((name, pa.int64()) for name in _counters(file, stored))])
-        return schema, [(group.num_rows, group.total_byte_size) for group in groups]
+    file = pq.ParquetFile(handle)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    stored = file.schema_arrow
+    schema = pa.schema([*stored, *((name, pa.int64()) for name in _counters(file, stored))])
+    return schema, [(group.num_rows, group.total_byte_size) for group in groups]
 
 
 def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
@@ -60,8 +61,8 @@ def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
     return {name: x for name, x in ranges.items() if len(x) == file.metadata.num_rows and name not in schema.names}
 
 
-def batches(path: Path, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    with reading(path), path.open("rb") as handle:
+def batches(path: Location, file_bytes: int, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    with reading(path), files.opened(path, file_bytes) as handle:
         # With pre-buffering, pyarrow holds whole row groups in memory.
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
         counters = {name: counter for name, counter in _counters(file, file.schema_arrow).items() if name in columns}

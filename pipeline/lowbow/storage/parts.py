@@ -1,23 +1,23 @@
 """Immutable parts of Zarr arrays and Parquet tables, and the receipts that make them count."""
 
 import secrets
-import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import LowbowError
-from lowbow.storage import arrays, records
+from lowbow.storage import arrays, files, records
+from lowbow.storage.files import Location
 from lowbow.storage.records import Record
 
 
@@ -36,59 +36,95 @@ class _Clock(threading.local):
 _clock = _Clock()
 
 
+class DamageError(LowbowError):
+    """Its arguments are the part, and the file at fault."""
+
+    def __str__(self) -> str:
+        return f"{self.args[1]} is missing or damaged. Run the job again to rebuild it, then open the store anew."
+
+
 @dataclass(frozen=True)
 class Part:
     """The output of one task. It exists once its receipt does, and every read is checked against that."""
 
-    root: Path = field(compare=False)
+    root: Location = field(compare=False)
     stage: str
     key: str
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Part, (self.root, self.stage, self.key)  # a worker reads the receipt for itself
+
     @property
-    def receipt_path(self) -> Path:
-        return self.root / "receipts" / self.stage / f"{self.key}.json"
+    def receipt_path(self) -> Location:
+        return self.root / f"receipts/{self.stage}/{self.key}.json"
+
+    @property
+    def mark_path(self) -> Location:
+        """An empty file there tells the next run to check this part."""
+        return self.root / f"damaged/{self.stage}-{self.key}"
 
     def exists(self) -> bool:
-        return self.receipt_path.exists()
+        return files.exists(self.receipt_path)
 
+    @cached_property
     def receipt(self) -> Record:
-        return records.read(self.receipt_path, "Delete it and run the job again.")
+        if (receipt := records.read(self.receipt_path)) is None:
+            raise self._damage(self.receipt_path)
+        return receipt
 
     def facts(self) -> Record:
         """The few numbers that the task reported."""
-        facts: Record = self.receipt()["facts"]
+        facts: Record = self.receipt["facts"]
         return facts
 
     @_clock.running()
     def array(self, name: str) -> NDArray[Any]:
-        path, checksum = self._locate(f"{name}.zarr")
-        try:
-            array = arrays.read(path)
-        except (FileNotFoundError, ValueError, RuntimeError, TypeError, KeyError) as error:
-            raise self._damaged(path) from error
-        if _array_checksum(array) != checksum:  # Zarr reads a lost chunk as zeros
-            raise self._damaged(path)
-        return array
+        start = f"{name}.zarr/"
+        members = [member for member in self.receipt["checksums"] if member.startswith(start)]
+        contents = files.each(self.root, self._read, members)
+        return arrays.decode({x.removeprefix(start): data for x, data in zip(members, contents, strict=True)})
 
     @_clock.running()
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        path, checksum = self._locate(f"{name}.parquet")
-        try:
-            data = path.read_bytes()
-        except FileNotFoundError as error:
-            raise self._damaged(path) from error
-        if xxhash.xxh3_128_hexdigest(data) != checksum:
-            raise self._damaged(path)
-        return pq.ParquetFile(pa.BufferReader(data)).read(columns, use_threads=False)
+        return pq.ParquetFile(pa.BufferReader(self._read(f"{name}.parquet"))).read(columns, use_threads=False)
 
-    def _locate(self, name: str) -> tuple[Path, str]:
-        receipt = self.receipt()
-        return self.root / receipt["folder"] / name, receipt["checksums"][name]
+    def check(self) -> int:
+        """Read every byte, and return their number."""
+        return sum(len(self._read(member)) for member in self.receipt["checksums"])
 
-    def _damaged(self, path: Path) -> LowbowError:
-        return LowbowError(
-            f"{path} is missing or damaged. Delete {self.receipt_path} and run the job again to rebuild it."
-        )
+    def _read(self, member: str) -> bytes:
+        path = self.root / f"{self.receipt['folder']}/{member}"
+        with suppress(FileNotFoundError):
+            if xxhash.xxh3_128_hexdigest(data := files.read(path)) == self.receipt["checksums"][member]:
+                return data
+        raise self._damage(path)
+
+    def _damage(self, path: Location) -> DamageError:
+        with suppress(OSError, LowbowError):  # a reader may have no right to write
+            if self.exists():
+                files.overwrite(self.mark_path, b"")
+        return DamageError(self, path)
+
+
+def present(root: Location, parts: Sequence[Part]) -> list[bool]:
+    """Whether each exists. On S3 a listing answers for a thousand at once."""
+    if isinstance(root, Path) or len(parts) <= 2 * files.REQUESTS:
+        return files.each(root, Part.exists, parts)
+    listed = {stage: set(files.names(root / f"receipts/{stage}")) for stage in {part.stage for part in parts}}
+    return [f"{part.key}.json" in listed[part.stage] for part in parts]
+
+
+def facts_of(root: Location, parts: Sequence[Part]) -> list[Record]:
+    return files.each(root, lambda part: part.facts(), parts)
+
+
+def all_parts(root: Location) -> list[Part]:
+    return [
+        Part(root, stage, name.removesuffix(".json"))
+        for stage in sorted(files.names(root / "receipts"))
+        for name in sorted(files.names(root / f"receipts/{stage}"))
+        if name.endswith(".json")
+    ]
 
 
 class Draft:
@@ -97,36 +133,37 @@ class Draft:
     def __init__(self, part: Part) -> None:
         self.part = part
         self._started = time.perf_counter(), _clock.seconds
-        self.checksums: dict[str, str] = {}
-        self._folder = part.root / "parts" / part.stage / f"{part.key}-{secrets.token_hex(4)}"
-        self._folder.mkdir(parents=True)
+        self._checksums: dict[str, str] = {}
+        self._bytes = 0
+        self._folder = f"parts/{part.stage}/{part.key}-{secrets.token_hex(4)}"
 
     @_clock.running()
     def array(self, name: str, array: NDArray[Any]) -> None:
-        arrays.write(self._folder / f"{name}.zarr", array)
-        self.checksums[f"{name}.zarr"] = _array_checksum(array)
+        self._write({f"{name}.zarr/{member}": data for member, data in arrays.encode(array).items()})
 
     @_clock.running()
     def table(self, name: str, table: pa.Table) -> str:
         """Returns the table's checksum."""
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
-        data = sink.getvalue()
-        (self._folder / f"{name}.parquet").write_bytes(data)
-        self.checksums[f"{name}.parquet"] = checksum = xxhash.xxh3_128_hexdigest(data)
-        return checksum
+        self._write({f"{name}.parquet": memoryview(sink.getvalue())})
+        return self._checksums[f"{name}.parquet"]
 
-    def publish(self, task: str, facts: Record) -> None:
+    def _write(self, contents: Mapping[str, Any]) -> None:
+        files.write_all(self.part.root / self._folder, contents)
+        self._checksums |= {member: xxhash.xxh3_128_hexdigest(data) for member, data in contents.items()}
+        self._bytes += sum(map(len, contents.values()))
+
+    def publish(self, task: str, run: int, facts: Record) -> None:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
         with _clock.running():
-            paths = list(self._folder.rglob("*"))
-            for path in [*paths, self._folder, self._folder.parent]:
-                records.sync(path)
+            files.sync_all(self.part.root / self._folder)
         receipt = {
             "task": task,
-            "folder": self._folder.relative_to(self.part.root).as_posix(),
-            "checksums": self.checksums,
-            "bytes": sum(path.stat().st_size for path in paths if path.is_file()),
+            "run": run,
+            "folder": self._folder,
+            "checksums": self._checksums,
+            "bytes": self._bytes,
             "seconds": time.perf_counter() - self._started[0],
             "storage_seconds": _clock.seconds - self._started[1],
             "facts": facts,
@@ -135,10 +172,5 @@ class Draft:
             self.discard()
 
     def discard(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-
-def _array_checksum(array: NDArray[Any]) -> str:
-    checksum = xxhash.xxh3_128(f"{array.dtype.str}{list(array.shape)}".encode())
-    checksum.update(np.ascontiguousarray(array).reshape(-1).data)
-    return checksum.hexdigest()
+        with suppress(OSError, LowbowError):  # `gc` frees what is left
+            files.remove_all(self.part.root / self._folder)

@@ -3,21 +3,18 @@
 import dataclasses
 import json
 import math
-import os
-import secrets
+import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import xxhash
 
-from lowbow.errors import LowbowError
+from lowbow.storage import files
+from lowbow.storage.files import Location
 
 Record = dict[str, Any]
-
-UNFINISHED = ".lowbow-"
-"""The name of a file that is still being written starts with this."""
 
 
 def plain(value: Any) -> Any:
@@ -46,56 +43,33 @@ def _checksum(value: Any) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 
-def create(path: Path, record: Record) -> bool:
-    """Publish a record, unless `path` exists: then False. A hard link makes the test and the write one step."""
-    draft = _draft(path, record)
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def create(path: Location, record: Record) -> bool:
+    """Publish a record, unless another is there: then False."""
+    return files.create(path, _encode(record))
+
+
+def overwrite(path: Location, record: Record) -> None:
+    files.overwrite(path, _encode(record))
+
+
+def read(path: Location) -> Record | None:
+    """None if it is missing, or does not match its checksum."""
     try:
-        os.link(draft, path)
-    except FileExistsError:
-        return False
-    finally:
-        draft.unlink()
-    sync(path.parent)
-    return True
+        record = json.loads(files.read(path))
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record) else None
 
 
-def overwrite(path: Path, record: Record) -> None:
-    _draft(path, record).replace(path)
+def numbers(folder: Location) -> list[int]:
+    """Of the files N.json in a folder, falling."""
+    return sorted((int(x[:-5]) for x in files.names(folder) if re.fullmatch(r"[1-9][0-9]*\.json", x)), reverse=True)
 
 
-def read(path: Path, fix: str) -> Record:
-    """A record whose checksum holds. `fix` tells the user what to do if it does not."""
-    try:
-        record: Record = json.loads(path.read_bytes())
-        if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record):
-            return record
-    except FileNotFoundError:
-        raise LowbowError(f"{path} is missing. Run the job again to rebuild it.") from None
-    except ValueError:
-        pass
-    raise LowbowError(f"{path} is damaged: it does not match its checksum. {fix}")
-
-
-def beside(path: Path) -> Path:
-    """A name next to `path` that no other attempt uses."""
-    return path.with_name(UNFINISHED + secrets.token_hex(8))
-
-
-def sync(path: Path) -> None:
-    """Flush a file or a folder to the disk."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _draft(path: Path, record: Record) -> Path:
+def _encode(record: Record) -> bytes:
     record = plain(record)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = beside(path)
-    draft.write_text(json.dumps({**record, "checksum": _checksum(record)}), encoding="ascii")
-    sync(draft)
-    return draft
+    return json.dumps({**record, "checksum": _checksum(record)}).encode()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +10,8 @@ import pyarrow.compute as pc
 from lowbow.errors import InputError
 from lowbow.storage import parquet
 from lowbow.storage.columns import TEXT, is_list, is_text
-from lowbow.storage.sources import Stamp, check_unchanged
+from lowbow.storage.files import Location
+from lowbow.storage.stamps import Stamp, check_unchanged
 
 LARGEST_TEXT = 100_000_000
 """Bytes in one document."""
@@ -21,7 +21,7 @@ LARGEST_TEXT = 100_000_000
 class Extent:
     """Consecutive row groups of one file."""
 
-    path: Path = field(compare=False)
+    path: Location = field(compare=False)
     stamp: Stamp = field(compare=False)
     digest: str
     groups: tuple[int, int]
@@ -34,7 +34,8 @@ def read_rows(extent: Extent, types: dict[str, pa.DataType], replace_invalid: bo
     """Batches with a column for each role in `types`, and the `row` in the file, from 0."""
     row = extent.first_row
     try:
-        for batch in parquet.batches(extent.path, range(*extent.groups), sorted(set(extent.columns.values()))):
+        wanted = sorted(set(extent.columns.values()))
+        for batch in parquet.batches(extent.path, extent.stamp.size, range(*extent.groups), wanted):
             columns = {"row": pa.array(np.arange(row, row + len(batch)))}
             for role, kind in types.items():
                 if role in extent.constants:
@@ -54,7 +55,7 @@ def read_rows(extent: Extent, types: dict[str, pa.DataType], replace_invalid: bo
 
 @dataclass(frozen=True)
 class _Place:
-    path: Path
+    path: Location
     column: str
     first_row: int
 

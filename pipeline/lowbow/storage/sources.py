@@ -5,22 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
 import xxhash
 
-from lowbow.errors import LowbowError
-from lowbow.storage import folder, parquet, records
+from lowbow.storage import files, parquet, records
+from lowbow.storage.files import Location
 from lowbow.storage.listing import list_files
+from lowbow.storage.stamps import Stamp, check_unchanged
 
-Stamp = list[int]
+NOTE = "sources.json"
 
 
 @dataclass(frozen=True)
 class Source:
-    path: Path
+    path: Location
     name: str  # below the corpus's root
     stamp: Stamp
     digest: str
@@ -38,65 +38,58 @@ class Source:
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
-def stamp_of(path: Path) -> Stamp:
-    """What changes when a file does. The change time catches an edit that restores the modification time."""
-    with parquet.reading(path):
-        status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+def find_sources(corpus: Location, store: Location, remember: bool) -> list[Source]:
+    """Every file of the corpus, with its footer checked. `remember` saves the next run from reading them again."""
+    root, stamps = list_files(corpus)
+    known = records.read(store / NOTE) or {}
+    entries, schemas = known.get("files", {}), [_schema(text) for text in known.get("schemas", [])]
+    absolute = root.absolute()
 
-
-def check_unchanged(path: Path, stamp: Stamp) -> None:
-    if stamp_of(path) != stamp:
-        raise LowbowError(f"{path} changed while lowbow was reading the corpus. Run again once it is complete.")
-
-
-def find_sources(corpus: Path, store: Path) -> list[Source]:
-    """Every file of the corpus, with its footer checked."""
-    root, names = list_files(corpus)
-    known = folder.read_note(store / "sources.json")
-    files, schemas = known.get("files", {}), [_schema(text) for text in known.get("schemas", [])]
-
-    stamps = {name: stamp_of(root / name) for name in names}
+    found = {}
+    for name, stamp in stamps.items():
+        if (entry := entries.get(f"{absolute}/{name}")) and Stamp(*entry["stamp"]) == stamp:
+            found[name] = Source(root / name, name, stamp, entry["digest"], schemas[entry["schema"]], entry["groups"])
+    new = [name for name in stamps if name not in found]
 
     def describe(name: str) -> Source:
-        path = root / name
-        stamp, entry = stamps[name], files.get(str(path.absolute()))
-        if entry and entry["stamp"] == stamp:
-            return Source(path, name, stamp, entry["digest"], schemas[entry["schema"]], entry["groups"])
-        schema, groups = parquet.footer(path)
-        return Source(path, name, stamp, _content_digest(path), _schema(_schema_text(schema)), groups)
+        return _describe(root / name, name, stamps[name])
 
-    # Threads pay for themselves on large files only: a small one is all Python.
-    large = [name for name in names if stamps[name][0] > 1 << 20]
-    with ThreadPoolExecutor(4) as pool:
-        described = dict(zip(large, pool.map(describe, large), strict=True))
-    return [described.get(name) or describe(name) for name in names]
+    # On a disk, threads pay for themselves on large files only: a small one is all Python.
+    slow = [name for name in new if stamps[name].size > 1 << 20 or not isinstance(root, Path)]
+    with ThreadPoolExecutor(files.REQUESTS) as pool:
+        found |= zip(slow, pool.map(describe, slow), strict=True)
+    sources = [found.get(name) or describe(name) for name in stamps]
+    if remember and (new or len(entries) != len(sources)):
+        note_sources(sources, store)
+    return sources
 
 
-def remember(sources: list[Source], store: Path) -> None:
-    """Save the next run from reading these files again."""
+def note_sources(sources: list[Source], store: Location) -> None:
     schemas = {id(source.schema): source.schema for source in sources}
     numbers = {identity: number for number, identity in enumerate(schemas)}
-    files = {
-        str(source.path.absolute()): {
-            "stamp": source.stamp,
-            "digest": source.digest,
-            "schema": numbers[id(source.schema)],
-            "groups": [list(group) for group in source.groups],
+    entries = {
+        str(x.path.absolute()): {
+            "stamp": x.stamp,
+            "digest": x.digest,
+            "schema": numbers[id(x.schema)],
+            "groups": x.groups,
         }
-        for source in sources
+        for x in sources
     }
-    note: dict[str, Any] = {"files": files, "schemas": [_schema_text(schema) for schema in schemas.values()]}
-    if note != folder.read_note(store / "sources.json"):
-        records.overwrite(store / "sources.json", note)
+    records.overwrite(store / NOTE, {"files": entries, "schemas": [_schema_text(x) for x in schemas.values()]})
 
 
-def _content_digest(path: Path) -> str:
+def _describe(path: Location, name: str, stamp: Stamp) -> Source:
     digest = xxhash.xxh3_128()
-    with parquet.reading(path), path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    try:
+        with parquet.reading(path), files.opened(path, stamp.size) as file:
+            schema, groups = parquet.footer(file)
+            file.seek(0)
+            while block := file.read(min(stamp.size, 8 << 20)):
+                digest.update(block)
+    finally:
+        check_unchanged(path, stamp)  # or the digest would be remembered for other content
+    return Source(path, name, stamp, digest.hexdigest(), _schema(_schema_text(schema)), groups)
 
 
 def _schema_text(schema: pa.Schema) -> str:

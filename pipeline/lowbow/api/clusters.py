@@ -1,0 +1,49 @@
+"""Where a job's tasks run."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from lowbow.engine import batch, remote, workers
+from lowbow.engine.task import Driver
+from lowbow.job.schema import ClusterSettings, Job, is_address
+from lowbow.storage.files import expanded
+from lowbow.storage.sources import Source
+
+SMALL_ROWS, SMALL_BYTES = 50_000, 200_000_000
+"""Up to both of these, threads finish before worker processes would have paid for their start."""
+
+
+def choose_workers(
+    job: Job, files: list[Source], driver: Driver, client: Any, processes: bool
+) -> AbstractContextManager[workers.Workers]:
+    """They start when the context is entered."""
+    cluster = job.cluster
+    if client is not None:
+        return remote.on_cluster(client, driver, cluster.wait)
+    if address := cluster.scheduler:
+        return remote.on_scheduler(address if is_address(address) else expanded(address), driver, cluster.wait)
+    if cluster.kind != "local":
+        return batch.on_queue(request_of(cluster), driver)
+    groups = [group for file in files for group in file.groups]
+    large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
+    if processes and (cluster.workers or large):
+        return workers.in_processes(driver, cluster.workers, "lowbow.stages.preload")
+    return workers.in_threads(driver, cluster.workers)
+
+
+def request_of(cluster: ClusterSettings) -> batch.Request:
+    most = cluster.workers or cluster.cores
+    return batch.Request(
+        kind=cluster.kind,
+        workers=most,
+        min_workers=most if cluster.min_workers is None else cluster.min_workers,
+        cores=cluster.cores,
+        memory=cluster.memory or cluster.cores * workers.WORKER_BYTES,
+        walltime=cluster.walltime,
+        wait=cluster.wait,
+        queue=cluster.queue,
+        account=cluster.account,
+        interface=cluster.interface,
+        setup=tuple(cluster.setup),
+        directives=tuple(cluster.directives),
+    )

@@ -1,0 +1,93 @@
+"""Compute a sample of a result's distances again from its tokens, by the definitions and the store's format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lowbow.analysis import definitions
+from lowbow.api.tables import Result
+from lowbow.storage.records import Record
+
+QUERIES = 40
+RANKS = 10
+STRANGERS = 25
+"""Documents that a sampled list leaves out, and that must be no nearer than its last neighbour."""
+
+LONGEST = 1_000_000
+"""Tokens x samples of a document in the sample."""
+
+
+@dataclass(frozen=True)
+class _Claim:
+    first: int
+    second: int
+    distance: float
+    at_least: bool = False
+
+
+def recheck(result: Result) -> tuple[int, list[Record]]:
+    """How many pairs were computed, and those on which the store is wrong."""
+    settings, rng = result.manifest.settings, np.random.default_rng(result.manifest.number)
+    known = result.part("census").table("documents", ["known_tokens"])["known_tokens"].to_numpy()
+    usable = (known > 0) & (known * settings["curves"]["samples"] <= LONGEST)
+    claims = [x for x in (*_of_lists(result, rng), *_of_tiles(result, rng)) if usable[x.first] and usable[x.second]]
+    places = np.unique([place for claim in claims for place in (claim.first, claim.second)]).astype(np.int64)
+    curves, size = dict(_curves(result, places)), result.part("vocabulary").facts()["words"]
+    wrong = []
+    for x in claims:
+        metric, smoothing = settings["distance"]["metric"], settings["curves"]["smoothing"]
+        true = definitions.distance(curves[x.first], curves[x.second], metric, smoothing, size)
+        if not (x.distance - true if x.at_least else abs(x.distance - true)) <= definitions.TOLERANCE:
+            first, second = (str(result.ids[place]) for place in (x.first, x.second))
+            wrong.append({"id": first, "other_id": second, "stored": None if x.at_least else x.distance, "true": true})
+    return len(claims), wrong
+
+
+def _of_lists(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
+    wanted, parts = result.manifest.settings["neighbors"], result.parts("neighbors")
+    if not parts:
+        return
+    roles = result.part("catalog").table("roles")
+    queries, offered = (np.flatnonzero(roles[wanted[x]].to_numpy()) for x in ("queries", "against"))
+    queries, strangers = rng.permutation(queries)[:QUERIES], rng.permutation(offered)[:STRANGERS]
+    exact = result.manifest.searches["neighbors"]["found"]["method"] == "exact" and wanted["method"] == "exact"
+    for part in parts:
+        start, stop = part.facts()["start"], part.facts()["stop"]
+        if not len(inside := queries[(queries >= start) & (queries < stop)]):
+            continue
+        lists = zip(inside.tolist(), *(part.array(x)[inside - start] for x in ("neighbor", "distance")), strict=True)
+        for place, neighbors, distances in lists:
+            for rank in rng.permutation(np.flatnonzero(neighbors >= 0))[:RANKS]:
+                yield _Claim(place, int(neighbors[rank]), float(distances[rank]))
+            for other in np.setdiff1d(strangers, [place, *neighbors]).tolist() if exact else ():
+                yield _Claim(place, other, float(distances[-1]), at_least=True)
+
+
+def _of_tiles(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
+    parts = result.parts("distances")
+    for number in rng.permutation(len(parts))[:4]:
+        facts = parts[number].facts()
+        row, column, side = facts["row"], int(rng.integers(*facts["columns"])), facts["tile"]
+        tile = parts[number].array(f"tile-{row}-{column}")
+        for i, j in rng.integers(tile.shape, size=(QUERIES, 2)).tolist():
+            yield _Claim(row * side + i, column * side + j, float(tile[i, j]))
+
+
+def _curves(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, definitions.Curve]]:
+    settings, vocabulary = result.manifest.settings["curves"], result.part("vocabulary")
+    words, slots = vocabulary.table("words"), result.part("catalog").table("slots")["slot"].to_numpy()[places]
+    frequencies = words["document_frequency"].to_numpy()
+    weights = definitions.word_weights(frequencies, vocabulary.facts()["documents"], settings)
+    stop = 0
+    for part in result.parts("tokens"):
+        start, stop = stop, stop + part.facts()["rows"]
+        if not (inside := (slots >= start) & (slots < stop)).any():
+            continue
+        ends = np.cumsum([0, *part.table("lengths")["tokens"].fill_null(0).to_numpy()])
+        numbers = pc.index_in(part.table("words")["word"], words["word"]).fill_null(-1).to_numpy()[part.array("ids")]
+        for place, row in zip(places[inside].tolist(), slots[inside] - start, strict=True):
+            tokens = numbers[ends[row] : ends[row + 1]]
+            yield place, definitions.curve_of(tokens[tokens >= 0], weights, settings)

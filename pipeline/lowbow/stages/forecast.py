@@ -1,0 +1,209 @@
+"""The dry run: the real planner, with a guess at the receipt of each task that is not done."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cached_property
+from itertools import pairwise, product
+from math import ceil
+from typing import Any
+
+from lowbow.engine.order import Backlog
+from lowbow.engine.runner import Runner
+from lowbow.engine.task import Task
+from lowbow.job.schema import Job
+from lowbow.stages import sizes
+from lowbow.stages.catalog import Selection
+from lowbow.stages.corpus import ROW_BYTES, Texts
+from lowbow.stages.curves import Space, values_per_entry
+from lowbow.stages.distances import Matrix
+from lowbow.stages.layout import Budget, Layout, Span, count_blocks
+from lowbow.stages.lists import Found
+from lowbow.stages.neighbors import exact_seconds
+from lowbow.stages.plan import Corpus, Run, new_manifest, run_stages
+from lowbow.stages.sampling import Typical, sample
+from lowbow.storage.files import Location
+from lowbow.storage.manifests import Manifest
+from lowbow.storage.parts import Part
+from lowbow.storage.records import Record, plain
+from lowbow.storage.rows import Extent
+
+IDLE_BYTES = 330e6
+"""A worker with its libraries. This and the factors below are fitted to the runs in docs/benchmarks.md."""
+
+
+def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[Manifest]) -> Record:
+    guesses = _Guesses(job, found, earlier)
+    runner = _DryRunner(guesses)
+    run_stages(Run(root, job, found, earlier, runner, new_manifest(0, job, found, until)))
+    stages = {x.stage: {"tasks": x.run, "tasks_reused": x.reused} for x in runner.stages.values()}
+    return {
+        "rows": guesses.rows,
+        "files": len(found.sources),
+        "tasks": sum(x["tasks"] for x in stages.values()),
+        "tasks_reused": sum(x["tasks_reused"] for x in stages.values()),
+        "stages": stages,
+        "pairs": guesses.pairs,
+        "search_core_hours": exact_seconds(guesses.pairs, guesses.entries) / 3600,
+        "disk_bytes": round(guesses.disk),
+        "worker_memory_bytes": round(IDLE_BYTES + guesses.memory),
+    }
+
+
+class _DryRunner(Runner):
+    def __init__(self, guesses: "_Guesses") -> None:
+        super().__init__(nullcontext(), [])  # type: ignore[arg-type]
+        self._guesses, self._facts = guesses, dict[str, Record]()
+        self.threads = guesses.job.cluster.workers or 1
+
+    def run(self, tasks: Sequence[Task]) -> list[Part]:
+        return [self._imagine(part) for part in super().run(tasks)]
+
+    def _finish(self, backlog: Backlog, report: Callable[[Task | None], None]) -> None:
+        while backlog.unfinished:
+            [task] = backlog.take(1)
+            guess = getattr(self._guesses, task.function.__name__, None)
+            self._facts[task.part.key] = (guess and guess(*task.inputs)) or {}
+            self._imagine(task.part)
+            backlog.finish(task)
+            report(task)
+
+    def _imagine(self, part: Part) -> Part:
+        if part.key in self._facts:
+            vars(part)["receipt"] = {"facts": self._facts[part.key]}
+        return part
+
+
+class _Guesses:
+    """A method for each task that plans follow from, or that costs much. It takes that task's inputs."""
+
+    def __init__(self, job: Job, found: Corpus, earlier: list[Manifest]) -> None:
+        self.job, self._found = job, found
+        self.rows = sum(source.rows for source in found.sources)
+        old = {file["digest"] for manifest in earlier[-1:] for file in manifest.corpus["files"]}
+        self._new_rows = sum(source.rows for source in found.sources if source.digest not in old)
+        self._groups = {source.digest: source.groups for source in found.sources}
+        self.pairs, self.entries, self.disk, self.memory = 0, 0.0, 0.0, 0.0
+
+    @cached_property
+    def typical(self) -> Typical:
+        return sample(self._found, self.job.tokens.tokenizer(), self.job.corpus.on_invalid_utf8 == "replace")
+
+    def _cost(self, disk: float, memory: float = 0) -> None:
+        self.disk, self.memory = self.disk + disk, max(self.memory, memory)
+
+    def copy_rows(self, extents: list[Extent], _: object) -> Record:
+        rows = sum(rows for x in extents for rows, _ in self._groups[x.digest][slice(*x.groups)])
+        self._cost(rows * (0.65 * self.typical.text_bytes + 20))
+        count = ceil(rows * (self.typical.text_bytes + ROW_BYTES) / sizes.TEXT_BYTES)
+        return {"rows": rows, "texts": [f"{extents[0].digest} {extents[0].groups} {x}" for x in range(count)]}
+
+    def catalog(self, *_: object) -> Record:
+        self._cost(25 * self.rows, 180 * self.rows)
+        roles = {role: ceil(round(share * self.rows, 3)) for role, share in self.typical.roles.items()}
+        alike = {role: {"rows": rows, "digest": f"{rows} of {self.rows}"} for role, rows in roles.items()}
+        return {"rows": self.rows, "labels": "some" if self.typical.labelled else None, "roles": alike}
+
+    def tokenize_part(self, texts: Texts, _: object) -> Record:
+        facts = texts.part.facts()
+        start, stop = (facts["rows"] * x // len(facts["texts"]) for x in (texts.number, texts.number + 1))
+        tokens = round((stop - start) * self.typical.tokens)
+        self._cost(
+            2.2 * tokens + 10 * self.typical.vocabulary(stop - start), 12 * (stop - start) * self.typical.text_bytes
+        )
+        return {"rows": stop - start, "tokens": tokens}
+
+    def count_part(self, tokens: Part, *_: object) -> None:
+        self._cost(12 * self.typical.vocabulary(tokens.facts()["rows"]))
+
+    def choose_words(self, *_: object) -> Record:
+        words = self.typical.vocabulary(self.rows)
+        self._cost(6 * words, 200 * words)
+        return {"words": words}
+
+    def build_part(self, _: Part, start: int, stop: int, __: Part, ___: float, samples: Sequence[Any]) -> None:
+        rows = stop - start
+        self._cost(
+            rows * (self.typical.entries * (4 * len(samples) + 2) + 30), 8 * rows * self.typical.tokens * len(samples)
+        )
+
+    def take_census(self, _: list[Part], __: list[int], rows: Selection, space: Space) -> Record:
+        self._cost(35 * rows.rows, 180 * rows.rows)
+        entries = round(rows.rows * self.typical.entries)
+        return {"documents": rows.rows, "skipped": 0, "entries": entries, "space": plain(space)}
+
+    def lay_out(
+        self, census: Part, queries: Selection, against: Selection, k: int, budget: Budget, changes: Part | None
+    ) -> Record:
+        rows, facts = census.facts()["documents"] + census.facts()["skipped"], census.facts()
+        entries = facts["entries"] / facts["documents"]
+        both = min(queries.rows, against.rows, max(0, queries.rows + against.rows - rows))
+        kinds = {(True, True): both, (True, False): queries.rows - both, (False, True): against.rows - both}
+        # New rows are taken to be those that ask, as they are in a nightly job.
+        new, unsettled = min(rows, self._new_rows) if changes else rows, {}
+        for kind in sorted(kinds, key=lambda kind: (not kind[0], kind[1])):
+            unsettled[kind] = min(new, kinds[kind])
+            new -= unsettled[kind]
+        settled = {kind: kinds[kind] - unsettled[kind] for kind in kinds}
+        all_pairs = _pairs(kinds)
+        pairs = all_pairs - _pairs(settled)
+
+        load = max(entries * values_per_entry(census) * budget.keys / budget.values, k)
+        blocks: list[list[int]] = []
+        for old, kind in product((False, True), kinds):
+            first, size = blocks[-1][1] if blocks else 0, (settled if old else unsettled)[kind]
+            count = count_blocks(
+                ceil(size * load), size / max(1, queries.rows + against.rows), pairs, all(kind), budget
+            )
+            ends = sorted({first + size * x // max(1, count) for x in range(count + 1)})
+            blocks += [[start, stop, *kind, old] for start, stop in pairwise(ends)]
+        step = max(1, budget.keys // k)
+        gathers = [[start, start + step, []] for start in range(0, rows, step)]
+        self._cost(12 * rows + 7 * k * queries.rows, 100 * rows)
+        documents = sum(kinds.values())
+        size_facts = {"documents": documents, "entries": round(documents * entries), "pairs": pairs}
+        return {"blocks": blocks, "gathers": gathers, **size_facts, "all_pairs": all_pairs}
+
+    def search_blocks(self, layout: Layout, k: int, resident: Found, partners: list[Found]) -> None:
+        self._meet(layout, resident.span, [partner.span for partner in partners])
+        blocks = len(layout.part.facts()["blocks"])
+        for partner in partners:
+            own = partner.span == resident.span
+            gainers = len(resident.span) + (len(partner.span) if partner.parts is not None and not own else 0)
+            self._cost(8 * k * gainers * (1 if own else min(1, 2.5 * blocks**-0.75)))
+
+    def rescore_blocks(
+        self, layout: Layout, k: int, resident: tuple[Span, Any], partners: list[tuple[Span, Any]]
+    ) -> None:
+        self._meet(layout, resident[0], [span for span, _ in partners])
+
+    def _meet(self, layout: Layout, resident: Span, partners: list[Span]) -> None:
+        facts = layout.part.facts()
+        self.entries = facts["entries"] / facts["documents"]
+        self.pairs += sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
+        values = (len(resident) + max(map(len, partners))) * self.entries * values_per_entry(layout.census)
+        self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES))
+
+    def merge(self, found: Found, width: int) -> None:
+        self._cost(8 * width * len(found.span))
+
+    def carry(self, _: Layout, span: Span, __: Part, ___: list[Part], k: int) -> None:
+        self._cost(8 * k * len(span))
+
+    def index_block(self, layout: Layout, span: Span, *_: object) -> None:
+        facts = layout.part.facts()
+        self._cost(len(span) * (12 * facts["entries"] / facts["documents"] + 60 * self.job.neighbors.k))
+
+    def try_efforts(self, *_: object) -> Record:
+        return {"margin": 0, "probes": 0, "candidates": 3 * self.job.neighbors.k}
+
+    def write_tiles(self, matrix: Matrix, row: int, start: int, stop: int) -> None:
+        height, width = (
+            min(b * matrix.tile, matrix.size) - a * matrix.tile for a, b in ((row, row + 1), (start, stop))
+        )
+        self._cost(4 * height * width, 16 * sizes.BLOCK_VALUES)
+        self.pairs += height * width
+
+
+def _pairs(kinds: dict[tuple[bool, bool], int]) -> int:
+    both = kinds[True, True]
+    return (both + kinds[True, False]) * (both + kinds[False, True]) - both**2 // 2

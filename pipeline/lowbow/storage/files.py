@@ -1,0 +1,211 @@
+"""The few things that lowbow does with files, alike on a disk and on S3."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeVar
+
+from lowbow.errors import InputError
+from lowbow.storage import s3
+from lowbow.storage.s3 import Url
+
+Location = Path | Url
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+UNFINISHED = ".lowbow-"
+"""The name of a file that is still being written starts with this."""
+
+REQUESTS = 8
+"""To S3 at a time, from one call."""
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With `~` as the home folder. `Path.expanduser` would fail on a name such as ~draft.parquet."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def locate(text: "str | os.PathLike[str] | Url") -> Location:
+    """A URL that is refused is not quoted, as it may hold a secret."""
+    if isinstance(text, Url):
+        return text
+    scheme, is_url, rest = os.fspath(text).partition("://")
+    if not is_url:
+        return expanded(text)
+    if scheme.lower() == "file":
+        return expanded(rest)
+    if scheme.lower() not in ("s3", "s3a"):
+        raise InputError(f"{scheme[-20:]}:// is a kind of URL that lowbow does not read. Give a path, or an s3:// URL.")
+    bucket = rest.partition("/")[0]
+    if "@" in bucket or ":" in bucket or any(sign in rest.lower() for sign in ("x-amz-", "signature=", "secret=")):
+        raise InputError(
+            "An s3:// URL holds no credentials and no host. Write s3://BUCKET/KEY, and set AWS_ACCESS_KEY_ID, "
+            "AWS_SECRET_ACCESS_KEY and, for a server of your own, AWS_ENDPOINT_URL."
+        )
+    if not bucket:
+        raise InputError("The s3:// URL names no bucket. Write s3://BUCKET/KEY.")
+    return Url("/".join(filter(None, rest.split("/"))))
+
+
+def each(place: Location, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """`map`, for a function that waits on a request if `place` is on S3."""
+    items = list(items)
+    if isinstance(place, Path) or len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        return list(pool.map(function, items))
+
+
+def exists(file: Location) -> bool:
+    if isinstance(file, Path):
+        return file.exists()
+    with suppress(FileNotFoundError):
+        return "/" in file.path and bool(s3.describe(file))
+    return False
+
+
+def read(file: Location) -> bytes:
+    if isinstance(file, Url):
+        return s3.read(file)
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:
+        # NFS remembers that a name was missing until its folder is opened again, and another host may have written it.
+        for folder in reversed(file.parents):
+            with suppress(OSError):
+                os.scandir(folder).close()
+        return file.read_bytes()
+
+
+def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
+    return s3.opened(file, size) if isinstance(file, Url) else file.open("rb")
+
+
+def names(folder: Location) -> list[str]:
+    """Of the files and folders in it. A missing folder has none."""
+    if isinstance(folder, Url):
+        return list(s3.below(folder, deep=False))
+    try:
+        return os.listdir(folder)  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def sizes(folder: Location) -> dict[str, int]:
+    """Of all files below a folder, by their names from there."""
+    if isinstance(folder, Url):
+        return {name: entry["Size"] for name, entry in s3.below(folder, deep=True).items()}
+    found = {}
+    for inner, _, leaves in os.walk(folder):
+        for file in (Path(inner, leaf) for leaf in leaves):
+            with suppress(FileNotFoundError):
+                found[file.relative_to(folder).as_posix()] = file.stat().st_size
+    return found
+
+
+def write_all(folder: Location, contents: Mapping[str, bytes]) -> None:
+    """Files that nobody reads yet. On a disk they last once they are synced."""
+
+    def write(name: str) -> None:
+        if isinstance(file := folder / name, Url):
+            s3.write(file, contents[name])
+        else:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(contents[name])
+
+    each(folder, write, contents)
+
+
+def sync_all(folder: Location) -> None:
+    if isinstance(folder, Path) and folder.exists():
+        for path in *folder.rglob("*"), folder, folder.parent:
+            _sync(path)
+
+
+def create(file: Location, data: bytes) -> bool:
+    """Publish a file unless it exists, in one step: by a hard link, or a conditional put. True if it holds `data`."""
+    try:
+        if isinstance(file, Url):
+            s3.write(file, data, "create")
+        else:
+            with _draft(file, data) as draft:
+                _sync(draft)
+                os.link(draft, file)
+            _sync(file.parent)
+    except FileExistsError:
+        return read(file) == data  # it is ours if a request was sent again because its answer was lost
+    return True
+
+
+def overwrite(file: Location, data: bytes) -> None:
+    """A reader sees the old content or the new. A crash of the machine may leave neither."""
+    if isinstance(file, Url):
+        s3.write(file, data)
+    else:
+        with _draft(file, data) as draft:
+            draft.replace(file)
+
+
+@contextmanager
+def replacing(target: Location) -> Iterator[Path]:
+    """A path on a disk to write at leisure. What is there at the end takes the target's place, in one step."""
+    if isinstance(target, Url):
+        with tempfile.TemporaryDirectory(prefix="lowbow-") as scratch:
+            yield Path(scratch, "draft")
+            s3.upload(target, str(Path(scratch, "draft")))
+        return
+    target = target.resolve()  # a link stays a link
+    draft = _beside(target)
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def remove(file: Location) -> None:
+    if isinstance(file, Url):
+        s3.remove(file)
+    else:
+        file.unlink(missing_ok=True)
+
+
+def remove_all(folder: Location) -> None:
+    if isinstance(folder, Url):
+        each(folder, lambda name: s3.remove(folder / name), sizes(folder))
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _beside(path: Path) -> Path:
+    """A name next to `path` that no other attempt uses."""
+    return path.with_name(UNFINISHED + secrets.token_hex(8))
+
+
+@contextmanager
+def _draft(file: Path, data: bytes) -> Iterator[Path]:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = _beside(file)
+    try:
+        draft.write_bytes(data)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

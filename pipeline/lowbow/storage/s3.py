@@ -1,0 +1,162 @@
+"""Objects on S3, through s3fs. Credentials and the endpoint come from the AWS variables and files alone."""
+
+import errno
+import io
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import IO, Any
+
+from lowbow.errors import LowbowError
+
+log = logging.getLogger(__name__)
+
+OUTAGE_SECONDS = 120
+"""How long to keep asking a bucket that has answered this process before."""
+
+WHOLE_BYTES = 16 << 20
+"""An object up to this size is fetched with one request."""
+
+_answered: set[str] = set()
+
+
+class UnreachableError(LowbowError):
+    """The server gave no answer."""
+
+
+@cache
+def _filesystem() -> Any:
+    import s3fs
+
+    # Others change the store while we look. With concurrency, s3fs asks for an object's size before each read.
+    return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=1)
+
+
+@dataclass(frozen=True)
+class Url:
+    """An object, or the start that some objects' keys share. It is spelled and joined like a `Path`."""
+
+    path: str  # bucket/key
+
+    def __str__(self) -> str:
+        return f"s3://{self.path}"
+
+    def __truediv__(self, name: str) -> "Url":
+        return Url(f"{self.path}/{name}")
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Url":
+        return Url(self.path.rpartition("/")[0] or self.path)
+
+    def absolute(self) -> "Url":
+        return self
+
+
+def _ask(url: Url, method: str, *arguments: Any, **options: Any) -> Any:
+    bucket, deadline = url.path.partition("/")[0], time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            with _explained(url):
+                answer = getattr(_filesystem(), method)(*arguments, **options)
+            _answered.add(bucket)
+            return answer
+        except UnreachableError:
+            if bucket not in _answered or time.monotonic() > deadline:
+                _answered.discard(bucket)  # so that tidying up does not wait as long again
+                raise
+            log.warning("The server of s3://%s does not answer. Trying for %s seconds.", bucket, OUTAGE_SECONDS)
+            time.sleep(1)
+
+
+@contextmanager
+def _explained(url: Url) -> Iterator[None]:
+    """botocore's own messages may quote a key or a signed request, so none is passed on."""
+    from aiohttp import ClientError
+    from botocore import exceptions
+
+    try:
+        yield
+    except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, ClientError):
+        raise _unreachable(url) from None
+    except exceptions.ParamValidationError:
+        raise LowbowError(f"{url} is no valid address on S3. Check the name of the bucket.") from None
+    except exceptions.BotoCoreError as error:
+        raise LowbowError(
+            f"Cannot sign in to read or write {url} ({type(error).__name__}). "
+            "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for the driver and every worker."
+        ) from None
+    except OSError as error:
+        response = getattr(error.__cause__, "response", None)
+        if not response:
+            if isinstance(error, TimeoutError | ConnectionError):
+                raise _unreachable(url) from None
+            raise
+        code, status = response["Error"].get("Code"), response["ResponseMetadata"].get("HTTPStatusCode", 0)
+        if status >= 500 and status != 501:
+            raise _unreachable(url) from None
+        if status == 403 or isinstance(error, PermissionError):
+            raise LowbowError(f"S3 refused access to {url} ({code}). Check the credentials and the policy.") from None
+        number = {404: errno.ENOENT, 409: errno.EEXIST, 412: errno.EEXIST}.get(status, errno.EIO)
+        raise OSError(number, f"S3 answered {code}", str(url)) from None
+
+
+def _unreachable(url: Url) -> UnreachableError:
+    return UnreachableError(
+        f"The server of {url} does not answer. Check the server, the network and AWS_ENDPOINT_URL, then run again."
+    )
+
+
+def read(url: Url) -> bytes:
+    return bytes(_ask(url, "cat_file", url.path))
+
+
+@contextmanager
+def opened(url: Url, size: int) -> Iterator[IO[bytes]]:
+    if size <= WHOLE_BYTES:
+        yield io.BytesIO(read(url))
+        return
+    with _explained(url), _ask(url, "open", url.path, cache_type="none") as file:  # its readers have buffers
+        yield file
+
+
+def write(url: Url, data: bytes, mode: str = "overwrite") -> None:
+    """With `mode="create"`, an object that is there already gives a FileExistsError."""
+    _ask(url, "pipe_file", url.path, bytes(data), mode=mode)
+
+
+def upload(url: Url, file: str) -> None:
+    _ask(url, "put_file", file, url.path)
+
+
+def describe(url: Url) -> dict[str, Any]:
+    """An object's `ContentLength` and `ETag`."""
+    bucket, _, key = url.path.partition("/")
+    return dict(_ask(url, "call_s3", "head_object", Bucket=bucket, Key=key))
+
+
+def below(url: Url, deep: bool) -> dict[str, dict[str, Any]]:
+    """The `Size` and `ETag` of objects, by their names below `url`. Unless `deep`, a folder is an empty entry."""
+    bucket, _, key = url.path.partition("/")
+    prefix, found = key and f"{key}/", dict[str, dict[str, Any]]()
+    request: dict[str, Any] = {"Bucket": bucket, "Prefix": prefix, "Delimiter": "" if deep else "/"}
+    while True:
+        try:
+            page = _ask(url, "call_s3", "list_objects_v2", **request)
+        except FileNotFoundError:  # the bucket
+            return {}
+        found |= {x["Key"][len(prefix) :]: x for x in page.get("Contents", ()) if not x["Key"].endswith("/")}
+        found |= {x["Prefix"][len(prefix) : -1]: {} for x in page.get("CommonPrefixes", ())}
+        if not page.get("IsTruncated"):
+            return found
+        request["ContinuationToken"] = page["NextContinuationToken"]
+
+
+def remove(url: Url) -> None:
+    _ask(url, "rm_file", url.path)

@@ -1,0 +1,27 @@
+"""What changes when a file of the corpus does, and costs no reading."""
+
+from typing import NamedTuple
+
+from lowbow.errors import LowbowError
+from lowbow.storage import parquet, s3
+from lowbow.storage.files import Location
+
+
+class Stamp(NamedTuple):
+    size: int
+    version: str
+
+
+def stamp_of(path: Location) -> Stamp:
+    with parquet.reading(path):
+        if isinstance(path, s3.Url):
+            head = s3.describe(path)
+            return Stamp(head["ContentLength"], head["ETag"])
+        status = path.stat()
+    # The change time catches an edit that restores the modification time.
+    return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def check_unchanged(path: Location, stamp: Stamp) -> None:
+    if stamp_of(path) != stamp:
+        raise LowbowError(f"{path} changed while lowbow was reading the corpus. Run again once it is complete.")
