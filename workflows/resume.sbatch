@@ -19,6 +19,7 @@ out_of_time() {
     exit
 }
 trap out_of_time USR1
+trap 'wait "$run"; exit' TERM  # lowbow gets it too, and needs a moment to give up its lock
 
 # Exit status 75 is a busy store. A driver that was killed on another node holds it for up to a minute.
 for _ in 1 2 3 4; do

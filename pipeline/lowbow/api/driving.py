@@ -1,6 +1,6 @@
 """Take a locked store from its last result to the next, and mend whatever damage lies on the way."""
 
-from lowbow.api.following import last_finished
+from lowbow.api.following import unreported
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.errors import LowbowError
@@ -19,10 +19,9 @@ SWEEP_AFTER = 3
 
 def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, journal: Journal) -> Manifest:
     root = journal.root
-    number = manifests.mend(root) + 1
-    earlier = manifests.current(root)
-    withdrawn = repair.withdraw(repair.marked(root))
-    reported = last_finished(root).get("result", 0)
+    number = max(manifests.numbers(root), default=0) + 1
+    mended = manifests.mend(root) + repair.withdraw(repair.marked(root))
+    earlier, pending = manifests.current(root), unreported(root)
 
     met: list[Part] = []
     while True:
@@ -30,7 +29,7 @@ def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, jou
         try:
             run_stages(run)
             repeats = bool(earlier) and run.manifest.repeats(earlier[0])
-            run.manifest.previous = earlier[0].previous if repeats else _previous(earlier, until, reported)
+            run.manifest.previous = earlier[0].previous if repeats else _previous(earlier, until, pending)
             _check_tables(run, journal.driver.run)
             break
         except DamageError as error:
@@ -38,26 +37,27 @@ def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, jou
             if met.count(part) == 2:
                 raise LowbowError(f"{path} cannot be read back as it was written. Check the disk.") from error
             met.append(part)
-            withdrawn += repair.withdraw(all_parts(root) if len(met) == SWEEP_AFTER else [part])
+            mended += repair.withdraw(all_parts(root) if len(met) == SWEEP_AFTER else [part])
             runner.start_over()
 
     manifest = run.manifest
     manifest.tasks = {stage: list(progress.keys) for stage, progress in runner.stages.items() if progress.keys}
-    if not repeats:
+    worked = mended or any(progress.run for progress in runner.stages.values())
+    if repeats:
+        journal.note(result=earlier[0].number, idle=not worked and earlier[0].number not in pending)
+    else:
+        journal.note(result=number)
         journal.confirm()
         manifests.commit(root, manifest)
-    result = earlier[0].number if repeats else number
-    worked = withdrawn or any(progress.run for progress in runner.stages.values())
-    journal.note(result=result, idle=result == reported and not worked)
     return manifest
 
 
-def _previous(earlier: list[Manifest], until: str, reported: int) -> int | None:
+def _previous(earlier: list[Manifest], until: str, pending: set[int]) -> int | None:
     """A run that died after its commit led to no export, so its rows are still new."""
     last = next((manifest for manifest in earlier if manifest.reaches(until)), None)
     if last is None:
         return None
-    return last.number if last.number <= reported else last.previous
+    return last.previous if last.number in pending else last.number
 
 
 def _check_tables(run: Run, number: int) -> None:

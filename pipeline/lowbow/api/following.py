@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 from lowbow.engine import detached
@@ -19,6 +20,12 @@ ACTIVE = ("running", "queued", "submitted")
 
 def last_finished(root: Location) -> Record:
     return next((record for record in runs.history(root, "run") if record["state"] == "done"), {})
+
+
+def unreported(root: Location) -> set[int]:
+    """The results of runs that died as they committed, and that no run has finished with since."""
+    unfinished = takewhile(lambda record: record["state"] != "done", runs.history(root, "run"))
+    return {record["result"] for record in unfinished if "result" in record and "idle" not in record}
 
 
 def last_run(root: Location) -> Record | None:

@@ -24,6 +24,7 @@ CONNECT_SECONDS = 10
 def on_scheduler(scheduler: str | Path, driver: Driver, wait: int) -> Iterator[Workers]:
     """TLS certificates come from Dask's own configuration."""
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     address = scheduler if isinstance(scheduler, str) else _address_in(scheduler)
     try:
@@ -35,7 +36,8 @@ def on_scheduler(scheduler: str | Path, driver: Driver, wait: int) -> Iterator[W
             fix = "and that the scheduler runs"
         cause = " ".join(str(error).split()).rstrip(".")
         raise LowbowError(f"Cannot reach the scheduler at {address} ({cause}). Check the address, {fix}.") from error
-    with client, on_cluster(client, driver, wait) as workers:
+    # Dask logs a traceback for each broken connection, and the run says what that comes to.
+    with silence_logging_cmgr(logging.CRITICAL), client, on_cluster(client, driver, wait) as workers:
         yield workers
 
 

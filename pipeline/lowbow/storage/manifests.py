@@ -105,8 +105,8 @@ def mark_path(root: Location) -> Location:
 
 
 def mend(root: Location) -> int:
-    """Restore the newest manifests from their other copies, and drop one that has none. Returns the highest number."""
-    known = numbers(root)
+    """Restore the newest manifests from their other copies, and drop one that has none. Returns how many."""
+    known, mended = numbers(root), 0
     most = (
         len(known) if files.exists(mark_path(root)) else 2
     )  # whole results: the newest, and the one that it is compared with
@@ -115,14 +115,16 @@ def mend(root: Location) -> int:
             for path in copies(root, number):
                 if not records.read(path):
                     records.overwrite(path, asdict(manifest))
+                    mended += 1
             most -= manifest.reaches(STAGES[-1])
         else:
             log.warning("%s and its spare are damaged, so that result is dropped.", copies(root, number)[0])
             remove(root, number)
+            mended += 1
         if not most:
             break
     files.remove(mark_path(root))
-    return max(known, default=0)
+    return mended
 
 
 def commit(root: Location, manifest: Manifest) -> None:
