@@ -26,6 +26,10 @@ JOBS = {
 }
 
 
+def passages() -> list[str]:
+    return [" ".join(words[x : x + 60]) for words in map(str.split, all_texts()) for x in range(0, len(words), 60)]
+
+
 def distances(size: int) -> NDArray[np.float32]:
     """[passage, rank]. Documents that share no word do not count as neighbours."""
     found, table = lowbow.open_store("store").neighbors(), np.full((size, 10), np.inf, np.float32)
@@ -45,7 +49,7 @@ def run(corpus: str, workers: int, *options: str) -> dict[str, float]:
 
 
 def main(rounds: int = 3) -> None:
-    pieces = [" ".join(words[x : x + 60]) for words in map(str.split, all_texts()) for x in range(0, len(words), 60)]
+    pieces = passages()
     print(f"{machine()}\n\n{len(pieces):,} passages")
     run(write(pieces[:40_000]), *JOBS["recall 0.9"])  # compile
     corpus, runs, found = write(pieces), {name: [] for name in JOBS}, {}

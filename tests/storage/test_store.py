@@ -10,7 +10,7 @@ import lowbow
 from corpus import messages, run, snapshot, tables, write
 from lowbow import InputError, StoreBusyError
 from lowbow.engine.journal import Journal
-from lowbow.storage import manifests
+from lowbow.storage import arrays, manifests
 from lowbow.storage.parts import Draft, Part
 
 
@@ -63,6 +63,17 @@ def test_of_two_attempts_the_first_to_publish_counts():
     first.publish("test", 1, {})
     assert part.array("a").tolist() == [0, 1, 2, 3]
     assert len(list(Path("store/parts/stage").iterdir())) == 1
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (1,), (101,), (37, 5), (2, 90, 3)])
+def test_the_zarr_package_reads_the_arrays_that_we_write(dtype, shape, monkeypatch):
+    monkeypatch.setattr(arrays, "CHUNK_BYTES", 200)
+    array, draft = (200 * np.random.default_rng(0).random(shape[::-1])).astype(dtype).T, Draft(Part(Path(), "a", "b"))
+    draft.array("x", array)
+    draft.publish("test", 1, {})
+    for found in draft.part.array("x"), zarr.open_array(next(Path().glob("parts/a/*/x.zarr")))[...]:
+        np.testing.assert_array_equal(found, array, strict=True)
 
 
 def test_a_reader_keeps_its_result_while_another_is_committed(news):

@@ -26,13 +26,23 @@ def fingerprints(curves: Curves) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), np.uint64).reshape(-1, 2)
 
 
+def _by_print(prints: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """A stable order. That is slow to find, so it is found only among the few that share their first half."""
+    order = np.argsort(prints[:, 0])
+    same = np.diff(prints[order, 0]) == 0
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if len(order) else order
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((rows, prints[rows, 1], prints[rows, 0]))]
+    return order
+
+
 def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArray[np.bool_], k: int) -> Thinned:
     """The part of a search that must be computed, for documents in corpus order.
 
     Ties go to the earlier document. So of many equal documents only the first k + 1 can be anyone's neighbour,
     and all that cannot be among their own k nearest have the same list.
     """
-    order = np.lexsort((prints[:, 1], prints[:, 0]))
+    order = _by_print(prints)
     new = np.append(True, (prints[order[1:]] != prints[order[:-1]]).any(axis=1))[: len(order)]
     family = np.cumsum(new) - 1
     before: NDArray[np.int64] = np.cumsum(against[order]) - against[order]

@@ -95,7 +95,7 @@ class Tiles:
         if row > column:
             return self.read(column, row).T
         if (row, column) in self.stored:
-            return self.stored[row, column].array(f"tile-{row}-{column}")
+            return self.stored[row, column].array(f"tile-{row}-{column}").copy()
         return self.matrix.compute(row, column)
 
 

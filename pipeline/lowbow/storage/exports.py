@@ -41,11 +41,15 @@ def write_table(path: Location, batches: Iterator[pa.Table]) -> int:
 
 def write_matrix(path: Path, size: int, tile: int, tiles: Tiles) -> None:
     """Write a symmetric matrix from the tiles on and above its diagonal, each with its first row and column."""
+    import zarr
+
     if path.exists() and not _is_our_matrix(path):
         raise InputError(f"{path} exists and is not a matrix that lowbow exported. Choose another name, or delete it.")
     with files.replacing(path) as draft:
         chunks = (min(tile, size),) * 2
-        matrix = arrays.create(draft, (size, size), np.float32, chunks, fill_value=np.nan, attributes=_OURS)
+        header = arrays.metadata((size, size), np.float32, chunks, fill_value="NaN", attributes=_OURS)
+        files.write_all(draft, {"zarr.json": header})
+        matrix = zarr.open_array(draft, mode="r+")
         for row, column, values in tiles:
             matrix[row : row + tile, column : column + tile] = values
             if row != column:
