@@ -29,6 +29,7 @@ def test_python_snippets_run(news, number, capsys):
 
 
 def test_commands_run(news):
+    """Those in `console` blocks need a service, and the tests of `workflows` run their files."""
     lines = [line for snippet in snippets("sh") for line in snippet.splitlines() if line.startswith("lowbow ")]
     for line in lines:
         done = command(*shlex.split(line)[1:])
@@ -37,7 +38,10 @@ def test_commands_run(news):
 
 
 def test_the_job_file_runs(news):
-    Path("job.toml").write_text(snippets("toml")[0])
+    cluster, job = snippets("toml")
+    Path("job.toml").write_text(job + cluster)
+    assert load_job("job.toml", {}).cluster.kind == "slurm"
+    Path("job.toml").write_text(job)
     assert len(lowbow.run("job.toml").neighbors()) == 120 * 20
 
 

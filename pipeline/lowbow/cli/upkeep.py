@@ -17,11 +17,11 @@ def forecast_report(cost: Summary) -> list[str]:
     stages = ", ".join(f"{stage} {x['tasks']:,}" for stage, x in cost["stages"].items() if x["tasks"])
     free = "" if cost["free_bytes"] is None else f", of {size(cost['free_bytes'])} free"
     hours = cost["search_core_hours"]
-    time = f"{hours:,.1f} core-hours" if hours >= 1 else f"{3600 * hours:,.0f} core-seconds"
+    time = f", roughly {hours:,.1f} core-hours if searched exactly" if hours >= 0.1 else ""
     lines = [
         f"{start}, estimated from a sample",
         line("tasks", f"{cost['tasks']:,} to run ({stages}), {cost['tasks_reused']:,} to reuse"),
-        line("pairs", f"{cost['pairs']:,}, about {time} if searched exactly"),
+        line("pairs", f"{cost['pairs']:,}{time}"),
         line("disk", f"{size(cost['disk_bytes'])} more{free}"),
         line("memory", f"{size(cost['worker_memory_bytes'])} for a worker"),
     ]
