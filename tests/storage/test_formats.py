@@ -25,7 +25,8 @@ def store(request):
 
 
 def test_every_table_is_as_it_was(store):
-    assert len(expected := list(Path("tables").iterdir())) == 7
+    expected = list(Path("tables").iterdir())
+    assert len(expected) == 7
     for path in expected:
         store.export(path.stem, "now.jsonl")
         for now, then in zip(rows("now.jsonl"), rows(path), strict=True):
