@@ -132,6 +132,7 @@ def test_a_file_that_repeats_old_texts_cannot_renumber_them_either():
     with pytest.raises(InputError, match="0 would become 3"):  # the old catalog is made again
         run("data")
     shutil.rmtree("s.lowbow/receipts/corpus")
+    write("data/b.parquet", {"text": ["a b", "a b c", "b"]})
     with pytest.raises(InputError, match="Run with --refit"):
         run("data")
 
