@@ -9,12 +9,18 @@ import os
 import sys
 
 import nightly
-from prefect import flow, task
+from prefect import State, flow, task
 
 CRON = os.environ.get("LOWBOW_CRON", "0 2 * * *")
 
+
+def may_pass(_task: object, _run: object, state: State) -> bool:
+    """Bad input does not mend itself, and a run that was cancelled should stay so."""
+    return getattr(state.result(raise_on_failure=False), "returncode", 1) not in (2, 130)
+
+
 # The first wait outlasts the lock of a driver that died on another host.
-retried = task(retries=3, retry_delay_seconds=[90, 600, 1800])
+retried = task(retries=3, retry_delay_seconds=[90, 600, 1800], retry_condition_fn=may_pass)
 
 
 @flow(name="lowbow", log_prints=True)

@@ -1,9 +1,9 @@
 """One night's work: bring the store up to date, export what is new, and free what is no longer used.
 
-python workflows/nightly.py JOB OUT [OPTIONS OF lowbow run]
+python workflows/nightly.py JOB OUT [OPTIONS OF lowbow run, but not --dry-run]
 
-OUT is a folder or an s3:// URL. Each result gives one file a table there, such as predictions-000012.parquet, with the
-rows that no earlier file has. So this can fail anywhere, miss a night or run twice, and no row is lost or repeated.
+OUT is a folder or an s3:// URL. Each result gives one file a table there, named by its time and its number,
+with the rows that no earlier file has. So this can fail anywhere, miss a night or run twice, and no row is lost.
 """
 
 import json
@@ -26,14 +26,20 @@ def update(job: str, options: list[str]) -> dict[str, Any]:
 
 
 def deliver(summary: dict[str, Any], out: str) -> None:
+    if summary["until"] != "evaluate":
+        return
     filesystem, folder = fsspec.url_to_fs(out, use_listings_cache=False)
     filesystem.makedirs(folder, exist_ok=True)
-    names = filesystem.ls(folder, detail=False) if filesystem.exists(folder) else []
+    names = sorted(filesystem.ls(folder, detail=False)) if filesystem.exists(folder) else []
+    result = re.sub("[-:]", "", summary["created"][:19]), f"{summary['result']:06}"
     for table in ["neighbors", *(["predictions"] if "evaluation" in summary else [])]:
-        last = max((int(x[1]) for name in names if (x := re.search(rf"/{table}-(\d+)\.parquet$", name))), default=0)
-        if last != summary["result"]:
-            file = f"{out}/{table}-{summary['result']:06}.parquet"
-            print(lowbow("export", summary["store"], table, file, *([f"--since={last}"] if last else [])), end="")
+        delivered = [x.groups() for name in names if (x := re.search(rf"/{table}-(\w+)-(\d+)\.parquet$", name))]
+        if result not in delivered:
+            last = int(delivered[-1][1]) if delivered else 0
+            since = [f"--since={last}"] if 0 < last < summary["result"] else []  # or else the store is a new one
+            print(
+                lowbow("export", summary["store"], table, f"{out}/{table}-{'-'.join(result)}.parquet", *since), end=""
+            )
 
 
 def tidy(summary: dict[str, Any]) -> None:
@@ -42,7 +48,7 @@ def tidy(summary: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
+    if len(sys.argv) < 3 or "--dry-run" in sys.argv:
         sys.exit(__doc__)
     try:
         result = update(sys.argv[1], sys.argv[3:])

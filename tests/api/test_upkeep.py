@@ -18,7 +18,7 @@ from lowbow.api.verifying import verify
 from lowbow.engine.journal import Journal
 from lowbow.job.loading import load_job
 from lowbow.stages import distances, lists, sizes
-from lowbow.storage import files
+from lowbow.storage import files, manifests
 from lowbow.storage.parts import Draft, Part
 
 ROOT = Path("s.lowbow")
@@ -57,8 +57,31 @@ def test_rows_stay_new_if_their_run_died_after_its_commit(monkeypatch, more):
     with monkeypatch.context() as patch, pytest.raises(NameError):
         patch.delattr(running, "warn_of_problems"), run("data")
     write("data/c.parquet", pa.table(messages(1, 1, 60))[:more])
+    run("data", until="tokens")
     run("data")
     assert new_ids() == ["m00050", "m00060"][: 1 + more]
+
+
+def test_a_result_that_stopped_early_has_no_new_neighbours_and_hides_none():
+    run(write("data/a.parquet", messages(40)))
+    write("data/b.parquet", messages(1, 1, 50))
+    run("data", until="curves")
+    with pytest.raises(InputError, match="stopped after curves"):
+        new_ids()
+    run("data")
+    assert new_ids(since=2) == new_ids() == ["m00050"]
+
+
+@pytest.mark.parametrize("idle", [False, True])
+def test_a_repair_leaves_the_new_rows_as_they_were_though_it_must_search_afresh(idle):
+    run(write("data/a.parquet", messages(40)))
+    write("data/b.parquet", messages(1, 1, 50))
+    for _ in range(1 + idle):
+        run("data")
+    collect(ROOT, 1, False)
+    manifests.current(ROOT)[0].parts(ROOT, "neighbors")[0].receipt_path.unlink()
+    assert run("data")["result"] == 3
+    assert new_ids() == ([] if idle else ["m00050"])
 
 
 def test_many_small_appends_leave_few_parts_and_the_same_result(monkeypatch):
@@ -119,7 +142,7 @@ def test_gc_frees_exactly_what_the_kept_results_do_not_use(news):
     assert before - freed["bytes_freed"] == freed["bytes_kept"] == verify(ROOT)["bytes"]
     assert (exports(ROOT), collect(ROOT, 2, False)["parts_removed"]) == (expected, 0)
     assert [run(news, curves__sigma=x)["tasks_run"] > 0 for x in (0.1, 0.05, 0.2)] == [False, True, False]
-    collect(ROOT, 1, False)
+    assert collect(ROOT, 1, False)["results_kept"] == collect(ROOT, 9, False)["results_kept"] == [6]
     fresh = run(news, "fresh")
     assert len(list(ROOT.glob("parts/*/*"))) == len(list(ROOT.glob("receipts/*/*"))) == fresh["tasks_run"]
 
@@ -136,6 +159,7 @@ def test_gc_takes_the_lock_and_spares_work_that_can_be_resumed(news, monkeypatch
     run(news)
     with monkeypatch.context() as patch, pytest.raises(AttributeError):
         patch.delattr(Journal, "confirm"), run(news, curves__sigma=0.1)
+    run(news, until="tokens")
     spared = collect(ROOT, 1, False)
     assert (spared["bytes_freed"], spared["bytes_unfinished"] > 0) == (0, True)
     with Journal(ROOT, "run"), pytest.raises(StoreBusyError):
@@ -181,3 +205,5 @@ def test_a_dry_run_writes_nothing_and_is_near_the_real_one(settings, cut_small):
         assert guess["disk_bytes"] == pytest.approx(sum(x["bytes"] for x in receipts), rel=0.5)
         assert "distance.matrix" in settings or guess["pairs"] == pytest.approx(pairs, rel=0.1)
         assert dry_run(job, None, False)["tasks"] == 0
+    Path("data/1.parquet").unlink()
+    assert dry_run(job, None, False)["pairs"] > 0

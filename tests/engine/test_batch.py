@@ -121,6 +121,12 @@ def test_an_adaptive_cluster_grows_shrinks_and_replaces_a_cancelled_job(on_slurm
     assert {x.laddr.ip for x in sockets} == {"127.0.0.1"}
 
 
+def test_a_job_that_ends_before_its_worker_comes_is_replaced(on_slurm, monkeypatch):
+    monkeypatch.setattr(batch, "ASK_SECONDS", 1)
+    on_slurm(request(wait="90s", setup="mkdir first && exit 1"), (1, lambda _: True))
+    assert Path("first").exists()
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

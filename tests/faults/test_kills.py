@@ -49,6 +49,19 @@ def test_sigkill_at_a_random_moment(night, seed, launch, dask_command, record_pr
         night.check_resumes()
 
 
+def test_a_scheduler_that_stalls_is_given_up(night, launch, dask_command):
+    night, scheduler = night(2), dask_command("scheduler")
+    worker = dask_command("worker")
+    setup = "from lowbow.engine import workers; workers.ANSWER_SECONDS = remote.CONNECT_SECONDS = 4"
+    driver = launch(*night.command("--scheduler", "scheduler.json", setup=setup), **PIPES)
+    wait_for_tasks(night, driver, 2)
+    scheduler.send_signal(signal.SIGSTOP)
+    log = driver.communicate(timeout=100)[1]
+    assert (driver.returncode, "does not answer" in log, "Traceback" in log) == (1, True, False)
+    end(worker)
+    night.check_resumes()
+
+
 def test_a_local_worker_that_is_killed_is_replaced(night, launch):
     night = night(2)
     driver = launch(*night.command("--workers", "2"), **PIPES)
@@ -76,7 +89,7 @@ running.drive = lambda *inputs: (meet("go", 1), drive(*inputs))[1]"""
 
 
 @pytest.mark.parametrize("moment", ["among its tasks", "as it commits"])
-def test_a_driver_that_wakes_after_its_lock_lapsed_commits_nothing(night, launch, moment):
+def test_a_driver_that_wakes_after_its_lock_lapsed_overwrites_nothing(night, launch, moment):
     night, setup = night(2), "runs.LEASE_SECONDS, journal.BEAT_SECONDS = 3, 0.2"
     if moment == "as it commits":
         setup += "\nimport os; from lowbow.storage import manifests as m; commit = m.commit"

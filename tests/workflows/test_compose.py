@@ -18,7 +18,8 @@ ROOT = Path(__file__).parents[2]
 READ = """
 import fsspec, json, pyarrow.parquet as pq
 s3 = fsspec.filesystem("s3")
-print(json.dumps({x.split("/")[-1]: pq.read_table(x, filesystem=s3).to_pylist() for x in s3.ls("tickets/exports")}))
+tables = {x.split("/")[-1]: pq.read_table(x, filesystem=s3).to_pylist() for x in s3.ls("tickets/exports")}
+print(json.dumps({"-".join(name.split("-")[::2]): rows for name, rows in tables.items()}))
 """
 
 
@@ -89,3 +90,6 @@ def test_the_services_do_two_nights_on_request_and_one_through_prefect(services,
     files = night(3, "prefect", "deployment", "run", "lowbow/nightly", "--watch", "--watch-interval", "1")
     new = {row["id"] for row in files["predictions-000003.parquet"] if row["label"] is None}
     assert new == {row["id"] for row in files["neighbors-000003.parquet"]} == {f"T3-{x}" for x in range(20)}
+
+    bad = ["--watch", "--watch-interval", "1", "--watch-timeout", "80", "--param", "job=absent.toml"]
+    assert "'Failed'" in str(execute("schedule", "prefect", "deployment", "run", "lowbow/nightly", *bad))  # no retry

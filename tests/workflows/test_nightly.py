@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-import lowbow
 from corpus import run
+from lowbow.storage import manifests
 from services import need
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
 TICKETS = runpy.run_path(str(WORKFLOWS / "sample_tickets.py"))
 
 
-def test_systemds_command_delivers_each_ticket_once_whatever_befalls_a_night():
+def test_systemds_command_delivers_each_ticket_whatever_befalls_a_night():
     need("systemd-analyze")
     home = Path("home").absolute()
     shutil.copytree(WORKFLOWS, home / "lowbow/workflows")
@@ -49,9 +49,21 @@ def test_systemds_command_delivers_each_ticket_once_whatever_befalls_a_night():
     run(job, str(home / "lowbow/tickets.lowbow"))  # a night whose export never came
     assert [night(4), night()] == [0, 0]
 
-    assert sorted(x.name for x in out.glob("pred*")) == ["predictions-000001.parquet", "predictions-000003.parquet"]
-    rows = pq.read_table(out / "predictions-000003.parquet").to_pylist()
-    assert sorted(row["id"] for row in rows) == sorted(x["id"] for day in (2, 3, 4) for x in TICKETS["tickets"](day))
+    def delivered(number):
+        return pq.read_table(sorted(out.glob("predictions-*"))[number]).to_pylist()
+
+    def ids(*days):
+        return {row["id"] for day in days for row in TICKETS["tickets"](day)}
+
+    assert [x.stem[-2:] for x in sorted(out.glob("predictions-*"))] == ["01", "03"]
+    assert sorted(row["id"] for row in delivered(1)) == sorted(ids(2, 3, 4))
     queues = {row["id"]: row["queue"] for row in TICKETS["tickets"](4)}
-    assert {row["id"]: row["predicted"] for row in rows if row["label"] is None} == queues
-    assert lowbow.open_store(home / "lowbow/tickets.lowbow").status()["pinned"]
+    assert {row["id"]: row["predicted"] for row in delivered(1) if row["label"] is None} == queues
+
+    store = home / "lowbow/tickets.lowbow"
+    manifests.remove(store, 3)
+    assert night(5) == 0
+    assert {row["id"] for row in delivered(2)} == ids(3, 4, 5)  # too many, and none lost
+    shutil.rmtree(store)
+    assert night(6) == 0
+    assert {row["id"] for row in delivered(3)} == ids(*range(1, 7))

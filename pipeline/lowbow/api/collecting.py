@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from lowbow.api.following import last_finished
+from lowbow.api import following
 from lowbow.engine.journal import Journal
 from lowbow.storage import files, manifests, records
 from lowbow.storage.files import Location
+from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part, all_parts
 from lowbow.storage.records import Record
 
@@ -27,11 +28,11 @@ def collect(root: Location, keep: int, unfinished: bool) -> Record:
                 journal.confirm()
                 files.each(root, function, doomed[start : start + BATCH])
 
-        results, numbers, used = _kept(root, keep)
         parts = all_parts(root)
+        results, numbers, used = _kept(root, keep, set(parts))
         receipts = dict(zip(parts, files.each(root, lambda x: records.read(x.receipt_path), parts), strict=True))
-        since = last_finished(root).get("number", 0)
-        resumable = {part for part, x in receipts.items() if x and x["run"] > since and not unfinished} - used
+        cut_short = set() if unfinished else {record["number"] for record in following.unfinished(root)}
+        resumable = {part for part, x in receipts.items() if x and x["run"] in cut_short} - used
         spared = {part: receipt for part, receipt in receipts.items() if part in used or part in resumable}
         folders = {receipt["folder"] for receipt in spared.values() if receipt}
         sizes = _folder_sizes(root)
@@ -54,10 +55,17 @@ def collect(root: Location, keep: int, unfinished: bool) -> Record:
     return {"store": str(root), **outcome}
 
 
-def _kept(root: Location, keep: int) -> tuple[list[int], set[int], set[Part]]:
+def _kept(root: Location, keep: int, stored: set[Part]) -> tuple[list[int], set[int], set[Part]]:
     """The results that stay whole, the manifests that stay, and the parts that they use."""
     current = manifests.current(root)
-    whole = [*islice(manifests.history(root), keep), *current]
+
+    def counts(manifest: Manifest) -> bool:
+        """Not if it stopped earlier than the newest that exports read, or has been freed in part."""
+        outputs = (part for name in manifest.outputs for part in manifest.parts(root, name))
+        return manifest.reaches(current[-1].until) and all(part in stored for part in outputs)
+
+    older = (manifests.read(root, x) for x in manifests.numbers(root) if x < current[-1].number)
+    whole = [*current, *islice(filter(counts, filter(None, older)), keep - 1)]
     used = {part for manifest in whole for part in manifest.planned(root)}
     numbers = {manifest.number for manifest in whole}
     results = sorted(numbers)

@@ -1,6 +1,8 @@
 """Take a locked store from its last result to the next, and mend whatever damage lies on the way."""
 
-from lowbow.api.following import unreported
+from dataclasses import replace
+
+from lowbow.api.following import last_finished, unfinished
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.errors import LowbowError
@@ -18,18 +20,20 @@ SWEEP_AFTER = 3
 
 
 def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, journal: Journal) -> Manifest:
-    root = journal.root
-    number = max(manifests.numbers(root), default=0) + 1
+    root, finished = journal.root, last_finished(journal.root)
+    # A number is never used twice, though its manifest be lost: someone may hold an export of it.
+    highest = max([*manifests.numbers(root), finished.get("highest", 0)])
+    journal.note(until=until, highest=highest)
     mended = manifests.mend(root) + repair.withdraw(repair.marked(root))
-    earlier, pending = manifests.current(root), unreported(root)
+    earlier = manifests.current(root)
+    unreported = {record["committed"] for record in unfinished(root) if "committed" in record}
 
     met: list[Part] = []
     while True:
-        run = Run(root, job, corpus, [] if refit else earlier, runner, new_manifest(number, job, corpus, until))
+        run = Run(root, job, corpus, [] if refit else earlier, runner, new_manifest(highest + 1, job, corpus, until))
         try:
             run_stages(run)
-            repeats = bool(earlier) and run.manifest.repeats(earlier[0])
-            run.manifest.previous = earlier[0].previous if repeats else _previous(earlier, until, pending)
+            run.manifest.previous = _previous(run.manifest, earlier, unreported)
             _check_tables(run, journal.driver.run)
             break
         except DamageError as error:
@@ -42,22 +46,28 @@ def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, jou
 
     manifest = run.manifest
     manifest.tasks = {stage: list(progress.keys) for stage, progress in runner.stages.items() if progress.keys}
-    worked = mended or any(progress.run for progress in runner.stages.values())
-    if repeats:
-        journal.note(result=earlier[0].number, idle=not worked and earlier[0].number not in pending)
+    if earlier and manifest.restates(earlier[0]):
+        # A repair is run so that a failed export can be tried again, and must leave its rows as they were.
+        worked = mended or any(progress.run for progress in runner.stages.values())
+        was_idle = finished.get("idle") and finished["result"] == earlier[0].number
+        journal.note(idle=bool(was_idle or not (worked or earlier[0].number in unreported)))
+    if earlier and manifest.repeats(earlier[0]):
+        manifest = replace(manifest, number=earlier[0].number, created=earlier[0].created)
     else:
-        journal.note(result=number)
+        journal.note(committed=manifest.number, highest=manifest.number)
         journal.confirm()
         manifests.commit(root, manifest)
+    journal.note(result=manifest.number)
     return manifest
 
 
-def _previous(earlier: list[Manifest], until: str, pending: set[int]) -> int | None:
-    """A run that died after its commit led to no export, so its rows are still new."""
-    last = next((manifest for manifest in earlier if manifest.reaches(until)), None)
+def _previous(manifest: Manifest, earlier: list[Manifest], unreported: set[int]) -> int | None:
+    """The result against which rows are new. A run that died after its commit led to no export, so is passed over."""
+    last = next((x for x in earlier if x.reaches(manifest.until)), None)
     if last is None:
         return None
-    return last.previous if last.number in pending else last.number
+    again = last is earlier[0] and manifest.restates(last)
+    return last.previous if again or last.number in unreported else last.number
 
 
 def _check_tables(run: Run, number: int) -> None:

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 
 from lowbow.engine import detached
 from lowbow.errors import InputError, LowbowError
 from lowbow.storage import files, records, runs
 from lowbow.storage.files import Location
+from lowbow.storage.manifests import STAGES
 from lowbow.storage.records import Record
 
 POLL_SECONDS = 0.5
@@ -22,10 +22,17 @@ def last_finished(root: Location) -> Record:
     return next((record for record in runs.history(root, "run") if record["state"] == "done"), {})
 
 
-def unreported(root: Location) -> set[int]:
-    """The results of runs that died as they committed, and that no run has finished with since."""
-    unfinished = takewhile(lambda record: record["state"] != "done", runs.history(root, "run"))
-    return {record["result"] for record in unfinished if "result" in record and "idle" not in record}
+def unfinished(root: Location) -> Iterator[Record]:
+    """The runs that were cut short, and since which no run has gone as far as they were to."""
+    furthest = 0
+    for record in runs.history(root, "run"):
+        reach = STAGES.index(record.get("until", STAGES[0]))
+        if record["state"] == "done":
+            furthest = max(furthest, reach)
+        elif reach > furthest or not furthest:
+            yield record
+        if furthest == len(STAGES) - 1:
+            return
 
 
 def last_run(root: Location) -> Record | None:

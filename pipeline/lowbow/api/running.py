@@ -20,7 +20,7 @@ from lowbow.job.loading import load_job
 from lowbow.job.schema import Job
 from lowbow.stages.forecast import forecast
 from lowbow.stages.plan import Corpus
-from lowbow.storage import columns, folder, manifests, memory, sources
+from lowbow.storage import columns, folder, manifests, memory, repair, sources
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import STAGES
 from lowbow.storage.records import Record
@@ -82,8 +82,7 @@ def execute(
         with Runner(pool, [journal, *listeners]) as runner:
             manifest = drive(job, found, until, refit, runner, journal)
         warn_of_problems(root, manifest)
-    summary = run_summary(store_of(job), manifest, runner.stages.values(), time.perf_counter() - started)
-    return {**summary, "result": journal.record["result"]}
+    return run_summary(store_of(job), manifest, runner.stages.values(), time.perf_counter() - started)
 
 
 def last_stage(until: str | None, refit: bool) -> str:
@@ -116,4 +115,9 @@ def dry_run(job: Job, until: str | None, refit: bool) -> Record:
     root, until = store_of(job).absolute(), last_stage(until, refit)
     earlier = manifests.current(root) if folder.check_usable(store_of(job)) and not refit else []
     cost = forecast(root, job, inspect(job, remember=False), until, earlier)
-    return {"store": str(store_of(job)), **cost, "free_bytes": folder.free_bytes(root)}
+    return {
+        "store": str(store_of(job)),
+        **cost,
+        "damaged": len(repair.marked(root)),
+        "free_bytes": folder.free_bytes(root),
+    }

@@ -75,9 +75,7 @@ class Store:
         if self._manifests:
             manifest = self._manifests[0]
             status |= result_summary(self._root, manifest) | {
-                "result": manifest.number,
                 "format": manifest.format,
-                "created": manifest.created,
                 "corpus": manifest.corpus["path"],
                 "files": len(manifest.corpus["files"]),
                 "stages": {stage: {"tasks": len(keys)} for stage, keys in manifest.tasks.items()},
@@ -89,21 +87,26 @@ class Store:
 
         `new` keeps the rows that the last run added or corrected, and `since` those of all results after that number.
         """
-        result, ids = self._result(table), None
-        if (new or since is not None) and table not in BY_ROW:
-            raise InputError(f"The table {table} has no new rows to keep. --new and --since are for {listing(BY_ROW)}.")
-        if since is not None:
-            if not 1 <= since <= result.manifest.number:
-                raise InputError(
-                    f"There is no result {since}. Give --since a number from 1 to {result.manifest.number}."
-                )
-            ids = result.new_ids(since)
-        elif new and self._finished.get("idle") and self._finished["result"] == result.manifest.number:
-            log.info("The last run found nothing to do, so no row is new.")
-            ids = result.ids[:0]
-        elif new:
-            ids = result.new_ids(result.manifest.previous)
+        result = self._result(table)
+        ids = self._new_ids(result, table, since) if new or since is not None else None
         return export(result, table, locate(path), ids)
+
+    def _new_ids(self, result: Result, table: str, since: int | None) -> pa.Array:
+        newest = self._manifests[0]
+        if table not in BY_ROW:
+            raise InputError(f"The table {table} has no new rows to keep. --new and --since are for {listing(BY_ROW)}.")
+        if result.manifest is not newest:
+            raise InputError(
+                f"The last run stopped after {newest.until}, so it has no new {table}. Run without --until."
+            )
+        if since is not None:
+            if not 1 <= since <= newest.number:
+                raise InputError(f"There is no result {since}. Give --since a number from 1 to {newest.number}.")
+            return result.ids_since(since, TABLES[table].stage)
+        if self._finished.get("idle") and self._finished["result"] == newest.number:
+            log.info("The last run found nothing to do, so no row is new.")
+            return result.ids[:0]
+        return result.new_ids()
 
     def _table(self, name: str) -> pa.Table:
         return pa.concat_tables(self._result(name).batches(name))

@@ -25,6 +25,8 @@ def result_summary(root: Location, manifest: Manifest) -> Record:
     )
     summary = {
         "store": str(root),
+        "result": manifest.number,
+        "created": manifest.created,
         "until": manifest.until,
         "rows": catalog["rows"],
         "replaced": catalog["replaced"],

@@ -1,5 +1,6 @@
 """The tables of a result, each as a stream of batches with the corpus's own ids."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
 
+log = logging.getLogger(__name__)
+
 BATCH_ROWS = 1 << 19
 
 
@@ -43,17 +46,29 @@ class Result:
     def tiles(self) -> Tiles:
         return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
 
-    def new_ids(self, since: int | None) -> pa.Array:
-        """Of the rows that were added or corrected after some result."""
-        if since is None:
+    def new_ids(self) -> pa.Array:
+        """Of the rows that were added or corrected since the result before."""
+        if self.manifest.previous is None:
             return self.ids
-        previous = manifests.read(self.root, since)
+        previous = manifests.read(self.root, self.manifest.previous)
         if previous is None or not (catalog := previous.parts(self.root, "catalog")[0]).exists():
-            fix = "Run the job again to rebuild them" if since == self.manifest.previous else "Name a later result"
             raise LowbowError(
-                f"{self.root} lacks the rows of result {since} to compare with. {fix}, or export all rows."
+                f"{self.root} has lost the rows of result {self.manifest.previous}, which say what is new. "
+                "Run the job again to rebuild them, or export without --new."
             )
         return self.ids.filter(new_rows(catalog, self.part("catalog")))
+
+    def ids_since(self, number: int, stage: str) -> pa.Array:
+        """The same since any result. If that one is gone or never reached `stage`, an earlier one loses no row."""
+        for earlier in (manifests.read(self.root, x) for x in manifests.numbers(self.root) if x <= number):
+            if earlier and earlier.reaches(stage) and (catalog := earlier.parts(self.root, "catalog")[0]).exists():
+                if earlier.number != number:
+                    log.warning(
+                        "Result %s is gone or stopped early, so these rows are since %s.", number, earlier.number
+                    )
+                return self.ids.filter(new_rows(catalog, self.part("catalog")))
+        log.warning("Result %s is gone or stopped early, so these are all rows.", number)
+        return self.ids
 
     def batches(self, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
         """At least one, of all rows or of those with some ids. Strings are as wide as the corpus had them."""

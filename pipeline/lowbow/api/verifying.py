@@ -26,7 +26,7 @@ def verify(root: Location) -> Record:
     except LowbowError:  # it is listed above
         current = []
 
-    needed = dict.fromkeys(_needed(root, current[0]) if current else [])
+    needed = dict.fromkeys(part for manifest in current for part in _needed(root, manifest))
     parts = list(dict.fromkeys([*needed, *all_parts(root)]))
     findings = repair.inspect(parts)
     for part, finding in zip(parts, findings, strict=True):
@@ -49,7 +49,7 @@ def verify(root: Location) -> Record:
 
 
 def _needed(root: Location, manifest: Manifest) -> list[Part]:
-    """What the newest result cannot do without. The other parts of its tasks only led up to these."""
+    """What a result cannot do without. The other parts of its tasks only led up to these."""
     parts = [part for name in manifest.outputs for part in manifest.parts(root, name)]
     parts += [Part(root, stage, key) for stage, search in manifest.searches.items() for key in search["lists"]]
     return parts + (manifest.planned(root, "curves") if manifest.reaches("curves") else [])

@@ -12,8 +12,9 @@ def size(number: float) -> str:
 
 def forecast_report(cost: Summary) -> list[str]:
     start = f"{cost['store']}: a dry run on {count(cost['rows'], 'row')} in {count(cost['files'], 'file')}"
+    repairs = [line("damaged", f"{count(cost['damaged'], 'part')} to check and make again")] * bool(cost["damaged"])
     if not cost["tasks"]:
-        return [f"{start} finds nothing to do"]
+        return [f"{start} finds nothing {'else ' if repairs else ''}to do", *repairs]
     stages = ", ".join(f"{stage} {x['tasks']:,}" for stage, x in cost["stages"].items() if x["tasks"])
     free = "" if cost["free_bytes"] is None else f", of {size(cost['free_bytes'])} free"
     hours = cost["search_core_hours"]
@@ -24,6 +25,7 @@ def forecast_report(cost: Summary) -> list[str]:
         line("pairs", f"{cost['pairs']:,}{time}"),
         line("disk", f"{size(cost['disk_bytes'])} more{free}"),
         line("memory", f"{size(cost['worker_memory_bytes'])} for a worker"),
+        *repairs,
     ]
     short = cost["free_bytes"] is not None and cost["disk_bytes"] > cost["free_bytes"]
     return lines + ["The disk is too small. Free some space, or put the store elsewhere."] * short

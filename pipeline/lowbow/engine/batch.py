@@ -20,6 +20,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from lowbow.engine import slurm
 from lowbow.engine.task import Driver
 from lowbow.engine.workers import ENVIRONMENT, SETTINGS, Workers, hear_workers, submitter
 from lowbow.errors import InputError, LowbowError, choices
@@ -28,6 +29,9 @@ log = logging.getLogger(__name__)
 
 GONE_SECONDS = 20
 """A job whose workers have left for so long is over. Dask restarts a worker sooner."""
+
+ASK_SECONDS = 60
+"""Between two looks at SLURM's queue, for jobs that ended before their workers came."""
 
 IDLE_SECONDS = 60
 """An adaptive cluster gives back the jobs that it has not needed for so long."""
@@ -97,7 +101,7 @@ class _Fleet:
         self._jobs: dict[str, Any] = {}
         self._seen: dict[str, float] = {}  # when a job last had a worker
         self._numbers, self._needed, self._refused = count(), time.monotonic(), -math.inf
-        self._accepted = False
+        self._accepted, self._asked = False, time.monotonic()
 
     def threads(self, tasks: int) -> int:
         request, now = self._request, time.monotonic()
@@ -105,6 +109,10 @@ class _Fleet:
         job_of = {address: str(worker["name"]).partition("-")[0] for address, worker in workers.items()}
         self._seen |= {name: now for name in job_of.values() if name in self._jobs}
         self._end([name for name, seen in self._seen.items() if now - seen > GONE_SECONDS])
+        unseen = {job.job_id: name for name, job in self._jobs.items() if name not in self._seen}
+        if unseen and request.kind == "slurm" and now - self._asked > ASK_SECONDS:
+            self._asked, waiting = now, slurm.alive(list(unseen))
+            self._end([name for job, name in unseen.items() if waiting is not None and job not in waiting])
 
         wanted = math.ceil(min(request.workers, max(request.min_workers, tasks)) / request.cores)
         if wanted >= len(self._jobs):

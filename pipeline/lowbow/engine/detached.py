@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from lowbow.engine import slurm
 from lowbow.engine.batch import Request, clock
-from lowbow.errors import LowbowError
 from lowbow.storage import runs
 from lowbow.storage.records import Record
 
@@ -33,7 +33,7 @@ def as_slurm_job(arguments: list[str], output: Path, request: Request, seconds: 
     # SLURM reads % as a pattern, unless the name has a backslash, which it then takes as an escape.
     name = str(output).replace("\\", "\\\\") if "\\" in str(output) else str(output).replace("%", "%%")
     script = "\n".join(["#!/usr/bin/env bash", *lines, ""])
-    answer = _slurm(["sbatch", "--parsable", "--open-mode=append", f"--output={name}"], script)
+    answer = slurm.call("sbatch", "--parsable", "--open-mode=append", f"--output={name}", script=script)
     return {"slurm_job": answer.strip().split(";")[0]}
 
 
@@ -41,24 +41,11 @@ def is_alive(detached: Record) -> bool | None:
     """Whether it runs or waits to. None if that cannot be seen from here."""
     if "process" in detached:
         return runs.is_alive(detached["process"])
-    try:
-        state = _slurm(["squeue", "--noheader", "--format=%T", f"--jobs={detached['slurm_job']}"]).strip()
-    except LowbowError as error:
-        return False if "Invalid job id" in str(error) else None
-    return state not in ("", "COMPLETING")
+    jobs = slurm.alive([detached["slurm_job"]])
+    return None if jobs is None else bool(jobs)
 
 
 def withdraw(detached: Record) -> None:
     """Take a job out of the queue."""
     if "slurm_job" in detached:
-        _slurm(["scancel", "--state=PENDING", detached["slurm_job"]])
-
-
-def _slurm(command: list[str], script: str = "") -> str:
-    try:
-        done = subprocess.run(command, input=script, capture_output=True, text=True, errors="surrogateescape")
-    except FileNotFoundError:
-        raise LowbowError(f"There is no {command[0]} here. Run this on a host that can submit to SLURM.") from None
-    if done.returncode:
-        raise LowbowError(f"{command[0]} failed ({' '.join(done.stderr.split())}). Check [cluster] in the job file.")
-    return done.stdout
+        slurm.call("scancel", "--state=PENDING", detached["slurm_job"])

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lowbow.engine import workers
 from lowbow.engine.task import Driver, check_worker
 from lowbow.engine.workers import Workers, count_threads, submitter
 from lowbow.errors import LowbowError, listing
@@ -37,8 +38,8 @@ def on_scheduler(scheduler: str | Path, driver: Driver, wait: int) -> Iterator[W
         cause = " ".join(str(error).split()).rstrip(".")
         raise LowbowError(f"Cannot reach the scheduler at {address} ({cause}). Check the address, {fix}.") from error
     # Dask logs a traceback for each broken connection, and the run says what that comes to.
-    with silence_logging_cmgr(logging.CRITICAL), client, on_cluster(client, driver, wait) as workers:
-        yield workers
+    with silence_logging_cmgr(logging.CRITICAL), client, on_cluster(client, driver, wait) as pool:
+        yield pool
 
 
 def _address_in(file: Path) -> str:
@@ -59,7 +60,14 @@ def _address_in(file: Path) -> str:
 @contextmanager
 def on_cluster(client: Any, driver: Driver, wait: int) -> Iterator[Workers]:
     """Workers that are unfit are named before any task. One that joins later is found out by its first task."""
-    answers = client.run(check_worker, driver, on_error="return")
+
+    async def ask() -> Any:
+        return await client.run(check_worker, driver, on_error="return")
+
+    try:
+        answers = client.sync(ask, callback_timeout=workers.ANSWER_SECONDS)
+    except OSError as error:  # a timeout is one
+        raise LowbowError(workers.SILENT) from error
     unfit = defaultdict(list)
     for address, answer in sorted(answers.items()):
         if isinstance(answer, LowbowError):

@@ -136,7 +136,8 @@ def _succeeded(future: Any, task: Task, attempt: int) -> bool:
     """False if the task should be tried again."""
     name = f"{task.part.stage} task {task.part.key[:12]}"
     try:
-        future.result()
+        if getattr(future, "status", None) != "finished":  # Dask would fetch a result that says nothing
+            future.result()
     except OSError as error:
         if attempt < ATTEMPTS and error.errno not in _LASTING:
             return False

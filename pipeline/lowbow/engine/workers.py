@@ -43,6 +43,11 @@ SETTINGS: dict[str, Any] = {
     "distributed.scheduler.work-stealing-interval": "50ms",  # so that no task waits beside an idle worker
 }
 
+ANSWER_SECONDS = 120
+"""For a scheduler. Dask would wait for ever for one that has stalled, and the run would keep its lock."""
+
+SILENT = "The scheduler has gone, or does not answer. Start it and run again: finished tasks are kept."
+
 RESTART_SECONDS = 120
 """Dask restarts a local worker that dies, but not one that shut itself down."""
 
@@ -78,9 +83,9 @@ def submitter(client: Any, driver: Driver) -> Callable[[Task], Any]:
 
 def count_threads(client: Any) -> int:
     try:
-        return sum(client.nthreads().values())
+        return sum(client.nthreads(callback_timeout=ANSWER_SECONDS).values())
     except Exception as error:  # Dask has no one class for it
-        raise LowbowError("The scheduler has gone. Start it and run again: finished tasks are kept.") from error
+        raise LowbowError(SILENT) from error
 
 
 def hear_workers(client: Any) -> None:

@@ -81,6 +81,10 @@ class _Guesses:
         self.rows = sum(source.rows for source in found.sources)
         old = {file["digest"] for manifest in earlier[-1:] for file in manifest.corpus["files"]}
         self._new_rows = sum(source.rows for source in found.sources if source.digest not in old)
+        edited = {source.name: source.rows for source in found.sources}
+        kept = {source.digest for source in found.sources}
+        gone = (x for manifest in earlier[-1:] for x in manifest.corpus["files"] if x["digest"] not in kept)
+        self._lost_rows = sum(max(0, file["rows"] - edited.get(file["name"], 0)) for file in gone)
         self._groups = {source.digest: source.groups for source in found.sources}
         self.pairs, self.entries, self.disk, self.memory = 0, 0.0, 0.0, 0.0
 
@@ -138,8 +142,8 @@ class _Guesses:
         entries = facts["entries"] / facts["documents"]
         both = min(queries.rows, against.rows, max(0, queries.rows + against.rows - rows))
         kinds = {(True, True): both, (True, False): queries.rows - both, (False, True): against.rows - both}
-        # New rows are taken to be those that ask, as they are in a nightly job.
-        new, unsettled = min(rows, self._new_rows) if changes else rows, {}
+        # New rows are taken to be those that ask, as they are in a nightly job. A lost row was in about k lists.
+        new, unsettled = min(rows, self._new_rows + k * self._lost_rows) if changes else rows, {}
         for kind in sorted(kinds, key=lambda kind: (not kind[0], kind[1])):
             unsettled[kind] = min(new, kinds[kind])
             new -= unsettled[kind]

@@ -50,13 +50,15 @@ class Manifest:
         """The parts of all its tasks, or of those of some stages."""
         return [Part(root, stage, key) for stage in stages or self.tasks for key in self.tasks[stage]]
 
+    def restates(self, other: "Manifest") -> bool:
+        """Whether `other` answers the same question, if perhaps by other tasks."""
+        words = self.outputs.get("vocabulary")
+        same = (self.settings, self.corpus) == (other.settings, other.corpus)
+        return same and other.reaches(self.until) and words in (None, other.outputs.get("vocabulary"))
+
     def repeats(self, other: "Manifest") -> bool:
         """Whether `other` already holds all of this result."""
-        return (
-            other.reaches(self.until)
-            and (self.settings, self.corpus) == (other.settings, other.corpus)
-            and all(other.outputs.get(name) == parts for name, parts in self.outputs.items())
-        )
+        return self.restates(other) and all(other.outputs.get(name) == parts for name, parts in self.outputs.items())
 
 
 def copies(root: Location, number: int) -> list[Location]:
