@@ -108,3 +108,13 @@ def snapshot(folder):
 
 def command(*arguments, **options):
     return subprocess.run([*LOWBOW, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options)
+
+
+def openings(count, seed=0, first=0):
+    """Columns of a corpus whose label is the topic that comes first. Every document has all three."""
+    rng, rows, labels = np.random.default_rng(seed), [], []
+    for filler in texts(count, seed, longest=12):
+        order = rng.permutation(TOPICS)
+        rows.append(" ".join([*(f"{topic}{cue}" for topic in order for cue in rng.integers(5, size=8)), filler]))
+        labels.append(str(order[0]))
+    return {**messages(count, seed, first), "text": rows, "label": labels}

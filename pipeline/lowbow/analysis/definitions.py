@@ -21,6 +21,7 @@ TOLERANCE = 2e-5
 class Curve:
     words: NDArray[np.int64]
     shares: Floats  # [word, sample], before smoothing
+    weights: list[float]  # [sample]
 
 
 def word_weights(frequencies: NDArray[Any], documents: int, settings: Mapping[str, Any]) -> Floats:
@@ -28,14 +29,21 @@ def word_weights(frequencies: NDArray[Any], documents: int, settings: Mapping[st
     return np.asarray((1 + np.log((1 + documents) / (1 + frequencies))) ** power)
 
 
+def samples_of(settings: Mapping[str, Any]) -> list[tuple[float, float, float]]:
+    """The position, the sigma and the weight of each."""
+    if isinstance(count := settings["samples"], list):
+        return [(x["mu"], float(x["sigma"]), x["weight"]) for x in count]
+    positions = (np.arange(count) + 0.5) / count if settings["positions"] == "midpoints" else np.linspace(0, 1, count)
+    return [(mu, float(settings["sigma"]), 1) for mu in positions]
+
+
 def curve_of(tokens: Sequence[int], weights: Floats, settings: Mapping[str, Any]) -> Curve:
     """`tokens` are word numbers, and there is at least one."""
-    count, sigma = settings["samples"], float(settings["sigma"])
-    positions = (np.arange(count) + 0.5) / count if settings["positions"] == "midpoints" else np.linspace(0, 1, count)
+    samples, tokens = samples_of(settings), [token for token in tokens if weights[token]]
     edges = np.linspace(0, 1, len(tokens) + 1)
     words, numbers = np.unique(np.asarray(tokens), return_inverse=True)
-    shares = np.empty((len(words), count))
-    for sample, mu in enumerate(positions):
+    shares = np.empty((len(words), len(samples)))
+    for sample, (mu, sigma, _) in enumerate(samples):
         if sigma > 1e6:
             below = edges
         elif settings["kernel"] == "gaussian":
@@ -43,7 +51,7 @@ def curve_of(tokens: Sequence[int], weights: Floats, settings: Mapping[str, Any]
         else:
             below = stats.beta.cdf(edges, 1 + mu / sigma, 1 + (1 - mu) / sigma)
         shares[:, sample] = np.bincount(numbers, np.diff(below)) * weights[words]
-    return Curve(words, shares / shares.sum(axis=0))
+    return Curve(words, shares / shares.sum(axis=0), [weight for _, _, weight in samples])
 
 
 def distance(first: Curve, second: Curve, metric: str, smoothing: float, size: int) -> float:
@@ -59,10 +67,13 @@ def distance(first: Curve, second: Curve, metric: str, smoothing: float, size: i
     def length(vectors: Floats) -> Floats:
         return np.asarray(np.sqrt((times * vectors**2).sum(axis=0)))
 
+    def mean(distances: Floats) -> float:
+        return float(np.average(distances, weights=first.weights))
+
     a, b = histograms(first), histograms(second)
     if metric == "euclidean":
-        return float(length(a - b).mean())
+        return mean(length(a - b))
     if metric == "cosine":
-        return float((length(a / length(a) - b / length(b)) ** 2 / 2).mean())
+        return mean(length(a / length(a) - b / length(b)) ** 2 / 2)
     chord = length(np.sqrt(a) - np.sqrt(b))
-    return float((2 * np.arcsin(chord / 2) if metric == "fisher" else chord / np.sqrt(2)).mean())
+    return mean(2 * np.arcsin(chord / 2) if metric == "fisher" else chord / np.sqrt(2))

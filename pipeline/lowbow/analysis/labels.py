@@ -21,6 +21,9 @@ class LabelSets(NamedTuple):
         lengths = self.offsets[documents + 1] - self.offsets[documents]
         return np.repeat(np.arange(len(documents)), lengths), self.codes[spans(self.offsets[documents], lengths)]
 
+    def take(self, documents: NDArray[np.integer[Any]]) -> "LabelSets":
+        return LabelSets(offsets_of(np.diff(self.offsets)[documents]), self.of(documents)[1])
+
     def pairs(self) -> NDArray[np.int64]:
         """One rising number for each (document, class)."""
         return np.repeat(np.arange(len(self.offsets) - 1) << 32, np.diff(self.offsets)) | self.codes

@@ -65,5 +65,12 @@ def confusion(truth: LabelSets, predicted: LabelSets) -> pa.Table:
     return pa.table({"label": (cells >> 32) - 1, "predicted": (cells & 0xFFFFFFFF) - 1, "count": counts})
 
 
+def interval(accuracy: Any, rows: Any) -> tuple[Any, Any]:
+    """Wilson's 95% interval of a share of some rows."""
+    pull = 1.959964**2 / np.maximum(rows, 1)
+    middle, reach = accuracy + pull / 2, np.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4)
+    return np.maximum(0, (middle - reach) / (1 + pull)), np.minimum(1, (middle + reach) / (1 + pull))
+
+
 def _ratio(part: Any, whole: Any) -> Any:
     return part / np.maximum(whole, 1)

@@ -12,7 +12,7 @@ from lowbow.storage import files, manifests, repair
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import DamageError, Part, all_parts
 
-TABLES = ("catalog", "vocabulary", "census", "neighbors", "predictions", "scores")
+TABLES = ("catalog", "vocabulary", "weights", "census", "neighbors", "segments", "predictions", "scores", "study")
 """The outputs that exports read. They are small beside the curves, so a run checks those that it did not write."""
 
 SWEEP_AFTER = 3

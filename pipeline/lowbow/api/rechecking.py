@@ -32,7 +32,7 @@ def recheck(result: Result) -> tuple[int, list[Record]]:
     """How many pairs were computed, and those on which the store is wrong."""
     settings, rng = result.manifest.settings, np.random.default_rng(result.manifest.number)
     known = result.part("census").table("documents", ["known_tokens"])["known_tokens"].to_numpy()
-    usable = (known > 0) & (known * settings["curves"]["samples"] <= LONGEST)
+    usable = (known > 0) & (known * len(definitions.samples_of(settings["curves"])) <= LONGEST)
     claims = [x for x in (*_of_lists(result, rng), *_of_tiles(result, rng)) if usable[x.first] and usable[x.second]]
     places = np.unique([place for claim in claims for place in (claim.first, claim.second)]).astype(np.int64)
     curves, size = dict(_curves(result, places)), result.part("vocabulary").facts()["words"]
@@ -81,6 +81,8 @@ def _curves(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, de
     words, slots = vocabulary.table("words"), result.part("catalog").table("slots")["slot"].to_numpy()[places]
     frequencies = words["document_frequency"].to_numpy()
     weights = definitions.word_weights(frequencies, vocabulary.facts()["documents"], settings)
+    for learned in result.parts("weights"):
+        weights = learned.array("weights")
     stop = 0
     for part in result.parts("tokens"):
         start, stop = stop, stop + part.facts()["rows"]

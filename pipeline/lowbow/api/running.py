@@ -19,6 +19,7 @@ from lowbow.errors import InputError, choices
 from lowbow.job.loading import load_job
 from lowbow.job.schema import Job
 from lowbow.stages.forecast import forecast
+from lowbow.stages.learning import files_of, learns_from_labels
 from lowbow.stages.plan import Corpus
 from lowbow.storage import columns, folder, manifests, memory, repair, sources
 from lowbow.storage.files import Location
@@ -32,17 +33,19 @@ def run(
     *,
     settings: Mapping[str, Any] | None = None,
     until: str | None = None,
+    tune: bool = False,
     refit: bool = False,
     client: Any = None,
 ) -> Store:
     """Do whatever the store lacks of a job, and return the store.
 
     `corpus` is a Parquet file, folder, glob or s3:// URL, a job file (.toml), or an Arrow table or data frame.
-    `settings` are job-file keys, as in {"curves.sigma": 0.1}. `until` names the last stage to run, and `refit` fits
-    the vocabulary again on a corpus that has changed. The work is done in threads, on the Dask `client`, or where the
-    `cluster` settings say.
+    `settings` are job-file keys, as in {"curves.sigma": 0.1}. `until` names the last stage to run, `tune` chooses
+    settings on the training rows, and `refit` fits the vocabulary again on a corpus that has changed. The work is done
+    in threads, on the Dask `client`, or where the `cluster` settings say.
     """
     settings = {**(settings or {}), **({} if store is None else {"store": os.fspath(store)})}
+    settings |= {"evaluate.tune": True} if tune else {}
     if isinstance(corpus, str | os.PathLike):
         job = load_job(os.fspath(corpus), settings)
         execute(job, until=until, refit=refit, client=client)
@@ -107,7 +110,9 @@ def inspect(job: Job, path: Location | None = None, remember: bool = True) -> Co
     found = columns.resolve(filled, {role: getattr(job.corpus, role) for role in columns.ROLES})
     if job.neighbors.queries == "test" and "split" not in found.names:
         raise InputError(f'neighbors.queries = "test" needs a split column, and {path} has none. Set corpus.split.')
-    return Corpus(files, found)
+    if "label" not in found.names and (job.sweep or learns_from_labels(job)):
+        raise InputError(f"Sweeps, --tune and label_power need labels, and {path} has none. Set corpus.label.")
+    return Corpus(files, found, files_of(job))
 
 
 def dry_run(job: Job, until: str | None, refit: bool) -> Record:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from lowbow.api.exporting import export
 from lowbow.api.following import last_finished, last_run
+from lowbow.api.paths import graph_distances
 from lowbow.api.summary import result_summary
 from lowbow.api.tables import TABLES, Result
 from lowbow.engine.lazy import tiled_array
@@ -19,7 +20,7 @@ from lowbow.storage.records import digest
 
 log = logging.getLogger(__name__)
 
-BY_ROW = ("neighbors", "predictions", "skipped")
+BY_ROW = ("neighbors", "predictions", "segments", "summaries", "skipped")
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":
@@ -49,8 +50,16 @@ class Store:
         return self._table("predictions")
 
     def evaluation(self) -> pa.Table:
-        """The scores of all classes together, then of each."""
+        """The scores of all classes together, then of each: for every setting, training size and repeat."""
         return self._table("evaluation")
+
+    def sweep(self) -> pa.Table:
+        """The same as means over the repeats, with their intervals."""
+        return self._table("sweep")
+
+    def positions(self) -> pa.Table:
+        """position, weight: how much each hundredth of a document counts in a distance."""
+        return self._table("positions")
 
     def confusion(self) -> pa.Table:
         """label, predicted, count."""
@@ -60,6 +69,14 @@ class Store:
         """word, document_frequency, weight."""
         return self._table("vocabulary")
 
+    def segments(self) -> pa.Table:
+        """id, boundaries: the character offsets at which a document's later segments start."""
+        return self._table("segments")
+
+    def summaries(self) -> pa.Table:
+        """id, segment (from 1), start, stop, summary_start, summary_stop, summary: its most typical sentence."""
+        return self._table("summaries")
+
     def skipped(self) -> pa.Table:
         """id, file, row, reason, for each document without a curve."""
         return self._table("skipped")
@@ -68,6 +85,10 @@ class Store:
         """The square matrix in corpus order, as a lazy Dask array. Tiles that are not stored are computed."""
         tiles = self._result("distances").tiles()
         return tiled_array(f"distances-{digest(tiles.matrix)}", tiles.matrix.size, tiles.matrix.tile, tiles.read)
+
+    def graph_distances(self, ids: Any) -> pa.Table:
+        """id, other_id, distance: the shortest path from each of `ids` to all that the stored neighbours lead to."""
+        return graph_distances(self._result("neighbors"), ids)
 
     def status(self) -> dict[str, Any]:
         """What `lowbow status --json` prints."""

@@ -4,6 +4,9 @@ import logging
 from collections.abc import Iterable
 
 from lowbow.engine.progress import Progress
+from lowbow.geometry.kernels import attention
+from lowbow.job.schema import CurveSettings
+from lowbow.job.validation import validate
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.records import Record
@@ -45,11 +48,23 @@ def result_summary(root: Location, manifest: Manifest) -> Record:
         summary["evaluation"] = {
             **dict.fromkeys(["accuracy", "macro_f1", "micro_f1"]),
             **scores,
-            **manifest.settings["evaluate"],
+            **{name: manifest.settings["evaluate"][name] for name in ("model", "k")},
             "train_size": catalog["roles"]["train"]["rows"],
-            "protocol": "split" if "split" in manifest.corpus["columns"] else "leave-one-out",
+            "protocol": _protocol(manifest),
+            **facts_of(root, manifest, "study"),
         }
+    if manifest.choice:
+        samples = validate(CurveSettings, manifest.settings["curves"]).sampling()
+        summary["choice"] = {**manifest.choice, "positions": attention(samples, 40).round(3).tolist()}
     return summary
+
+
+def _protocol(manifest: Manifest) -> str:
+    if "split" in manifest.corpus["columns"]:
+        return "split"
+    if "seen" in manifest.examples:
+        return "held-out"
+    return "leave-one-out" if manifest.settings["evaluate"]["model"] == "knn" else "cross-validation"
 
 
 def run_summary(root: Location, manifest: Manifest, stages: Iterable[Progress], seconds: float) -> Record:
@@ -81,8 +96,19 @@ def warn_of_problems(root: Location, manifest: Manifest) -> None:
                 "Raise neighbors.recall if that is too little.",
                 *(found["recall"], found["error"], target),
             )
+    fits = (
+        manifest.planned(root, "evaluate")
+        if manifest.settings["evaluate"]["model"] == "svm" and "evaluate" in manifest.tasks
+        else []
+    )
+    if shift := max((part.facts().get("shift", 0) for part in fits), default=0):
+        log.warning(
+            "The diffusion kernel is not positive definite on these rows, so %.3g was added to its diagonal. "
+            'The kernel "laplace" always is.',
+            shift,
+        )
     if "label" in names and not catalog["labels"]:
         log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
     unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]
-    if "split" in names and catalog["labels"] and unused:
+    if "split" in names and catalog["labels"] and unused and not manifest.settings["evaluate"]["classes"]:
         log.warning('Labelled rows whose split is neither "train" nor "test" neither vote nor are scored: %s.', unused)

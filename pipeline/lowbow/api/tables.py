@@ -4,19 +4,25 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lowbow.api.summary import result_summary
+from lowbow.analysis import results
 from lowbow.errors import InputError, LowbowError
-from lowbow.job.schema import CurveSettings
+from lowbow.geometry.kernels import attention
+from lowbow.job.schema import Job
+from lowbow.job.validation import validate
+from lowbow.stages import segments
 from lowbow.stages.catalog import new_rows
+from lowbow.stages.corpus import texts_of
 from lowbow.stages.distances import Tiles, open_tiles
 from lowbow.stages.lists import read_lists
+from lowbow.stages.studies import describe
 from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.stages.weights import values_of
 from lowbow.storage import manifests
 from lowbow.storage.columns import TEXT, is_list
 from lowbow.storage.files import Location
@@ -42,6 +48,10 @@ class Result:
     @cached_property
     def ids(self) -> pa.Array:
         return self.part("catalog").table("documents", ["id"])["id"].combine_chunks()
+
+    def job(self, *sections: str) -> Job:
+        """With the result's settings in some sections."""
+        return validate(Job, {name: self.manifest.settings.get(name, {}) for name in sections})
 
     def tiles(self) -> Tiles:
         return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
@@ -71,13 +81,15 @@ class Result:
         return self.ids
 
     def batches(self, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
-        """At least one, of all rows or of those with some ids. Strings are as wide as the corpus had them."""
+        """At least one, of all rows or of those with some ids."""
         for batch in TABLES[table].read(self):
-            if ids is not None:
-                batch = batch.filter(pc.is_in(batch["id"], ids))
-            if not self.manifest.corpus["large_strings"]:
-                batch = batch.cast(pa.schema((field.name, _narrow(field.type)) for field in batch.schema))
-            yield batch
+            yield self.as_in_corpus(batch if ids is None else batch.filter(pc.is_in(batch["id"], ids)))
+
+    def as_in_corpus(self, table: pa.Table) -> pa.Table:
+        """With strings as wide as the corpus had them."""
+        if self.manifest.corpus["large_strings"]:
+            return table
+        return table.cast(pa.schema((field.name, _narrow(field.type)) for field in table.schema))
 
 
 def _narrow(kind: pa.DataType) -> pa.DataType:
@@ -119,9 +131,14 @@ def _distances(result: Result) -> Iterator[pa.Table]:
 
 
 def _vocabulary(result: Result) -> Iterator[pa.Table]:
-    words, curves = read_vocabulary(result.part("vocabulary")), result.manifest.settings["curves"]
-    weights = words.weights(CurveSettings.model_construct(**curves).power())
+    words, learned = read_vocabulary(result.part("vocabulary")), result.parts("weights")
+    weights = values_of(learned[0] if learned else result.job("curves").curves.power(), words)
     yield pa.table({"word": words.words, "document_frequency": words.document_frequency, "weight": weights})
+
+
+def _positions(result: Result) -> Iterator[pa.Table]:
+    weights = attention(result.job("curves").curves.sampling(), 100)
+    yield pa.table({"position": (np.arange(len(weights)) + 0.5) / len(weights), "weight": weights})
 
 
 def _skipped(result: Result) -> Iterator[pa.Table]:
@@ -133,6 +150,32 @@ def _skipped(result: Result) -> Iterator[pa.Table]:
     )
 
 
+def _segment_lists(result: Result) -> Iterator[tuple[pa.Array, pa.Array]]:
+    """Ids, and their lists of segments. Those that the run did not store are computed here."""
+    if stored := result.parts("segments"):
+        tables = [part.table("segments") for part in stored]
+    else:
+        job = result.job("tokens", "segments")
+        texts = texts_of(result.root, result.parts("texts"))
+        tables = [segments.compute(part, job.segments.segmenter(job.tokens)) for part in texts]
+    lists, slots = pa.concat_tables(tables)["segments"].combine_chunks(), result.part("catalog").table("slots")["slot"]
+    for start in range(0, len(slots), step := BATCH_ROWS // 8):
+        yield result.ids[start : start + step], lists.take(slots[start : start + step].to_numpy())
+
+
+def _segments(result: Result) -> Iterator[pa.Table]:
+    for ids, lists in _segment_lists(result):
+        starts = pa.LargeListArray.from_arrays(lists.offsets, lists.values.field("start"))
+        yield pa.table({"id": ids, "boundaries": pc.list_slice(starts, 1)})
+
+
+def _summaries(result: Result) -> Iterator[pa.Table]:
+    for ids, lists in _segment_lists(result):
+        rows, table = pc.list_parent_indices(lists).to_numpy(), pa.Table.from_struct_array(lists.flatten())
+        numbers = 1 + np.arange(len(rows)) - lists.offsets.to_numpy()[rows]
+        yield table.add_column(0, "id", ids.take(rows)).add_column(1, "segment", pa.array(numbers, pa.int32()))
+
+
 def _predictions(result: Result) -> Iterator[pa.Table]:
     _require_labels(result)
     labels = result.part("catalog").table("labels")["label"]
@@ -142,30 +185,16 @@ def _predictions(result: Result) -> Iterator[pa.Table]:
         yield pa.table({**known, "predicted": votes["predicted"], "score": votes["score"]})
 
 
-def _evaluation(result: Result) -> Iterator[pa.Table]:
-    """A row for all classes together, whose class is null, then one for each."""
-    classes = _scores(result).table("classes")
-    scores, settings = result_summary(result.root, result.manifest)["evaluation"], result.manifest.settings
-    overall = {
-        "support": scores["scored"],
-        **{name: scores[name] for name in ("accuracy", "macro_f1", "micro_f1")},
-    }
-    first = pa.table({"class": pa.nulls(1, classes["class"].type), **{name: [x] for name, x in overall.items()}})
-    table = pa.concat_tables([first, classes], promote_options="default")
-    setting = {
-        "model": scores["model"],
-        "k": scores["k"],
-        "kernel": settings["curves"]["kernel"],
-        "sigma": float(settings["curves"]["sigma"]),
-        "weighting": settings["curves"]["weighting"],
-        "idf_power": settings["curves"]["idf_power"],
-        "metric": settings["distance"]["metric"],
-        "train_size": scores["train_size"],
-        "repeat": 0,
-    }
-    for index, (name, value) in enumerate(setting.items()):
-        table = table.add_column(index, name, pa.repeat(value, len(table)))
-    yield table
+def _evaluation(result: Result, name: str = "evaluation") -> Iterator[pa.Table]:
+    """The trials, or if there were none the scores of the predictions."""
+    scores = _scores(result)
+    if study := result.parts("study"):
+        yield study[0].table(name)
+        return
+    train_size = result.part("catalog").facts()["roles"]["train"]["rows"]
+    table = results.rows_of(scores.facts(), scores.table("classes"), scores.facts()["scored"], train_size, 0)
+    about = describe(result.manifest.settings, result.job("evaluate").evaluate.classifier())
+    yield results.described(results.over_repeats(table) if name == "sweep" else table, {**about, "chosen": True})
 
 
 def _confusion(result: Result) -> Iterator[pa.Table]:
@@ -199,8 +228,12 @@ TABLES = {
     "neighbors": Table("neighbors", _neighbors),
     "predictions": Table("evaluate", _predictions),
     "evaluation": Table("evaluate", _evaluation),
+    "sweep": Table("evaluate", partial(_evaluation, name="sweep")),
     "confusion": Table("evaluate", _confusion),
     "distances": Table("curves", _distances),
     "vocabulary": Table("vocabulary", _vocabulary),
+    "positions": Table("vocabulary", _positions),
+    "segments": Table("tokens", _segments),
+    "summaries": Table("tokens", _summaries),
     "skipped": Table("curves", _skipped),
 }

@@ -52,9 +52,12 @@ def _job_options(command: Callable[..., None]) -> Callable[..., None]:
             "--store", metavar="DIR", help="A folder or s3:// URL.  [default: the corpus's name plus .lowbow]"
         ),
         _set,
-        click.option("--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors or distances."),
+        click.option(
+            "--until", metavar="STAGE", help="Stop after tokens, vocabulary, curves, neighbors, distances or segments."
+        ),
         _workers,
         click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster. A scheduler file will do."),
+        click.option("--tune", is_flag=True, help="Choose the settings that the job leaves open, on training rows."),
         click.option("--refit", is_flag=True, help="Fit the vocabulary again, as a fresh store would."),
         click.option("--dry-run", is_flag=True, help="Estimate tasks, pairs, disk and memory. Change nothing."),
         _json,
@@ -90,7 +93,9 @@ def submit(until: str | None, refit: bool, dry_run: bool, as_json: bool, **job: 
         _forecast(_job(**job), until, refit, as_json)
         return
     flags = {"until": until, **{name: job[name] for name in ("workers", "scheduler")}}
-    options = [f"--{name}={x}" for name, x in flags.items() if x is not None] + ["--refit"] * refit
+    options = (
+        [f"--{name}={x}" for name, x in flags.items() if x is not None] + ["--refit"] * refit + ["--tune"] * job["tune"]
+    )
     arguments = [*options, *(f"--set={x}" for x in job["assignments"]), "--", job["corpus_or_job"]]
     with showing_progress():
         submission = submitting.submit(_job(**job), until, refit, arguments)
@@ -131,8 +136,8 @@ def status(store: str, as_json: bool) -> None:
 def export(store: str, table: str, out: str, new: bool, since: int | None) -> None:
     """Write a table to OUT: .parquet, .csv or .jsonl.
 
-    TABLE is neighbors, predictions, evaluation, confusion, distances, vocabulary or skipped. The distances can
-    also go to .zarr, as one square array.
+    TABLE is neighbors, predictions, evaluation, sweep, confusion, distances, segments, summaries, vocabulary,
+    positions or skipped. The distances can also go to .zarr, as one square array.
     """
     from lowbow.api.store import open_store
 
@@ -205,10 +210,16 @@ def _forecast(job: "Job", until: str | None, refit: bool, as_json: bool) -> None
     _show(forecast, upkeep.forecast_report(forecast), as_json)
 
 
-def _job(corpus_or_job: str | None, store: str | None, assignments: tuple[str, ...], **cluster: Any) -> "Job":
+def _job(
+    corpus_or_job: str | None, store: str | None, assignments: tuple[str, ...], tune: bool = False, **cluster: Any
+) -> "Job":
     from lowbow.job.loading import load_job, parse_assignments
 
-    flags = {"store": store, **{f"cluster.{key}": value for key, value in cluster.items()}}
+    flags = {
+        "store": store,
+        "evaluate.tune": tune or None,
+        **{f"cluster.{key}": value for key, value in cluster.items()},
+    }
     return load_job(
         corpus_or_job, parse_assignments(assignments) | {key: x for key, x in flags.items() if x is not None}
     )

@@ -5,6 +5,14 @@ from typing import Any
 
 Summary = dict[str, Any]
 
+BARS = "▁▂▃▄▅▆▇█"
+MODELS = {"svm": "SVM", "logistic": "logistic regression", "density": "kernel density", "gaussian": "Gaussian"}
+PROTOCOLS = {
+    "held-out": " that tuning never saw",
+    "leave-one-out": ", leave-one-out",
+    "cross-validation": ", in five folds",
+}
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -92,9 +100,10 @@ def _result(summary: Summary) -> list[str]:
             words += f"; {summary['unknown_share']:.1%} of tokens unknown"
         lines.append(line("vocabulary", words))
     if summary["documents"] is not None:
-        shape = f"{count(curves['samples'], 'sample')}, {curves['kernel']} kernel, sigma {curves['sigma']}"
-        lines.append(line("curves", "the bag of words (sigma inf)" if curves["sigma"] == "inf" else shape))
-    if summary["until"] in ("neighbors", "distances", "evaluate"):
+        lines.append(line("curves", _shape(curves)))
+    if "choice" in summary:
+        lines += _choice(summary["choice"], settings["evaluate"]["tune"])
+    if summary["until"] in ("neighbors", "distances", "segments", "evaluate"):
         who = "each document" if wanted["queries"] == "all" else f"each {wanted['queries']} document"
         among = " among the training rows" if wanted["against"] == "train" else ""
         many = f"{'the' if wanted['k'] < summary['documents'] else 'up to'} {wanted['k']:,}"
@@ -103,11 +112,50 @@ def _result(summary: Summary) -> list[str]:
             lines.append(line("recall", _recall(summary["search"])))
     if "evaluation" in summary:
         lines.append(line("evaluation", _scores(summary["evaluation"])))
+        lines += _compared(summary["evaluation"].get("compared", []))
     elif summary["until"] == "evaluate":
         lines.append(
             line("evaluation", "none, as there are no labels (name their column with --set corpus.label=NAME)")
         )
     return lines
+
+
+def _shape(curves: Summary) -> str:
+    if isinstance(curves["samples"], list):
+        total = sum(x["weight"] for x in curves["samples"])
+        where = (
+            "the whole" if x["sigma"] == "inf" else f"at {x['mu']:g} with sigma {x['sigma']:g}"
+            for x in curves["samples"]
+        )
+        return ", ".join(f"{x['weight'] / total:.0%} {text}" for x, text in zip(curves["samples"], where, strict=True))
+    shape = f"{count(curves['samples'], 'sample')}, {curves['kernel']} kernel, sigma {curves['sigma']}"
+    return "the bag of words (sigma inf)" if curves["sigma"] == "inf" else shape
+
+
+def _choice(choice: Summary, tuned: bool) -> list[str]:
+    values = ", ".join(f"{key.split('.')[1]} {x}" for key, x in choice["settings"].items() if key != "curves.samples")
+    how = f"the best of {count(choice['tried'], 'setting')} on {count(choice['rows'], 'training row')}"
+    lines = [
+        line(
+            "tuned" if tuned else "chosen",
+            f"{values}: " * bool(values) + how + ", pinned until --refit" * choice["pinned"],
+        )
+    ]
+    if tuned:
+        bars = "".join(BARS[round(x / max(choice["positions"]) * (len(BARS) - 1))] for x in choice["positions"])
+        lines.append(line("label lies", f"start {bars} end"))
+    return lines
+
+
+def _compared(rows: list[Summary]) -> list[str]:
+    if not rows:
+        return []
+    draws = f", the mean of {rows[0]['repeats']:,} draws" * (rows[0]["repeats"] > 1)
+    form = "{method:<20} {accuracy:6.1%}  ({accuracy_low:.1%} to {accuracy_high:.1%})"
+    return [
+        line("trials", f"accuracy with {count(rows[0]['train_size'], 'training row')}{draws}, and its 95% interval"),
+        *(line("", form.format(**row)) for row in rows),
+    ]
 
 
 def _recall(search: Summary) -> str:
@@ -122,11 +170,12 @@ def _scores(scores: Summary) -> str:
     rows = (
         count(scores["scored"], "test row")
         if scores["protocol"] == "split"
-        else f"{count(scores['scored'], 'row')}, leave-one-out"
+        else count(scores["scored"], "row") + PROTOCOLS[scores["protocol"]]
     )
     micro = "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
     voters = min(scores["k"], scores["train_size"] - (scores["protocol"] != "split"))
-    return f"{voters}-NN on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
+    model = MODELS.get(scores["model"], f"{voters}-NN")
+    return f"{model} on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
 
 
 def _next(summary: Summary, store: str) -> list[str]:
@@ -137,6 +186,7 @@ def _next(summary: Summary, store: str) -> list[str]:
         "neighbors": True,
         "predictions": scores,
         "evaluation": scores and scores["scored"],
+        "sweep": scores and "compared" in scores,
         "skipped": summary["skipped"],
     }
     return [

@@ -11,15 +11,19 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from lowbow.analysis.relevance import relevance
 from lowbow.errors import InputError
+from lowbow.estimators import weighing
+from lowbow.estimators.arguments import section_of, targets_of
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Kernel, Positions
 from lowbow.job.schema import CurveSettings, TokenSettings, VocabularySettings
-from lowbow.job.validation import Settings, validate
+from lowbow.job.validation import Settings
 from lowbow.ragged import batches, offsets_of
+from lowbow.storage.weights import read_weights
 from lowbow.text import vocabulary
 from lowbow.text.tokenizer import Kind, Tokenizer, tokenize
-from lowbow.text.tokens import Tokens
+from lowbow.text.tokens import Tokens, join
 
 BATCH_BYTES = 8 << 20
 
@@ -47,11 +51,12 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         max_size: int | None = None,
         kernel: Kernel = _CURVES.kernel,
         sigma: float = _CURVES.sigma,
-        samples: int = _CURVES.samples,
+        samples: int | list[Any] = _CURVES.samples,
         positions: Positions = _CURVES.positions,
         smoothing: float = _CURVES.smoothing,
         weighting: str = _CURVES.weighting,
         idf_power: float = _CURVES.idf_power,
+        label_power: float = _CURVES.label_power,
     ) -> None:
         self.kind = kind
         self.ngram = ngram
@@ -69,19 +74,20 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         self.smoothing = smoothing
         self.weighting = weighting
         self.idf_power = idf_power
+        self.label_power = label_power
 
     def fit(self, texts: Iterable[str | None], y: Any = None) -> Self:
-        """Learn the vocabulary and the word weights."""
-        self._fit(texts)
+        """Learn the vocabulary and the word weights. Only `label_power` needs the labels `y`."""
+        self._fit(texts, y)
         return self
 
     def transform(self, texts: Iterable[str | None]) -> Curves:
         """The curve of each text. A text with no known word gets an empty row."""
         check_is_fitted(self)
-        return self._transform(_tokenize(texts, self._tokenizer))
+        return self._transform(map(self._vocabulary.number, _tokenize(texts, self._tokenizer)))
 
     def fit_transform(self, texts: Iterable[str | None], y: Any = None) -> Curves:
-        return self._transform(self._fit(texts))
+        return self._transform(self._fit(texts, y))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The words, in the order of the curves' last axis: most frequent first."""
@@ -92,24 +98,32 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         return hasattr(self, "_vocabulary")
 
     def _section(self, model: type[Settings]) -> Settings:
-        values = {name: getattr(self, name) for name in model.model_fields}
-        return validate(model, {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()})
+        return section_of(model, **{name: getattr(self, name) for name in model.model_fields})
 
-    def _fit(self, texts: Iterable[str | None]) -> list[Tokens]:
+    def _fit(self, texts: Iterable[str | None], y: Any) -> list[Tokens]:
         tokenizer = self._section(TokenSettings).tokenizer()
         limits, curves = self._section(VocabularySettings), self._section(CurveSettings)
         parts = _tokenize(texts, tokenizer)
         counts = vocabulary.add_counts(map(vocabulary.count, parts))
         words = vocabulary.choose(counts, sum(map(len, parts)), limits.min_df, limits.max_df, limits.max_size)
-        self._tokenizer, self._vocabulary, self._curves = tokenizer, words, curves
-        self._fitted = words.digest(curves.power())
+        parts, weights = [words.number(part) for part in parts], words.weights(curves.power())
+        if file := curves.file():
+            weights = weighing.by_list(words, read_weights(file), tokenizer, str(file))[0]
+        elif curves.weighting == "volume":
+            weights = weighing.by_volume(join(parts), weights)
+        if curves.label_power:
+            if y is None:
+                raise InputError("label_power learns word weights from labels. Give them to fit, or set it to 0.")
+            known, labels = join(parts), targets_of(y, words.documents)[0]
+            bags = build_curves(known.offsets, known.ids, weights, weighing.BAG, 0.0)
+            weights = weights * relevance(bags, labels, np.arange(len(bags))) ** curves.label_power
+        self._tokenizer, self._vocabulary, self._curves, self._weights = tokenizer, words, curves, weights
+        self._fitted = words.digest(weights)
         return parts
 
-    def _transform(self, parts: list[Tokens]) -> Curves:
-        weights, samples = self._vocabulary.weights(self._curves.power()), self._curves.sampling()
-        known = map(self._vocabulary.number, parts)
-        curves = concatenate([build_curves(x.offsets, x.ids, weights, samples, self._curves.smoothing) for x in known])
-        return replace(curves, fitted=self._fitted)
+    def _transform(self, known: Iterable[Tokens]) -> Curves:
+        rest = self._weights, self._curves.sampling(), self._curves.smoothing
+        return replace(concatenate([build_curves(x.offsets, x.ids, *rest) for x in known]), fitted=self._fitted)
 
 
 def _tokenize(texts: Any, tokenizer: Tokenizer) -> list[Tokens]:

@@ -79,6 +79,17 @@ def concatenate(pieces: Sequence[Curves]) -> Curves:
     )
 
 
+def reweighted(curves: Curves, factors: NDArray[np.float64]) -> Curves:
+    """As if the word weights had been multiplied by some positive factors."""
+    values, lengths = (
+        curves.values * (factors / factors.max()).astype(np.float32)[curves.indices, None],
+        np.diff(curves.indptr),
+    )
+    if len(values):
+        values /= np.repeat(np.add.reduceat(values, curves.indptr[:-1][lengths > 0]), lengths[lengths > 0], axis=0)
+    return replace(curves, values=values)
+
+
 def build_curves(
     offsets: NDArray[np.int64],
     tokens: NDArray[np.int32],
@@ -89,10 +100,13 @@ def build_curves(
     """The curves of documents, of which the i-th is the word numbers `tokens[offsets[i]:offsets[i + 1]]`.
 
     At each sample p(j) is the kernel's integral over the tokens of word j, times the word's weight, scaled to
-    sum to one.
+    sum to one. A word of weight 0 is left out, as a stop word is.
     """
     from lowbow.geometry.histograms import histograms  # which loads numba
 
+    if not word_weights.all():
+        kept = word_weights[tokens] > 0
+        offsets, tokens = offsets - np.searchsorted(np.flatnonzero(~kept), offsets), tokens[kept]
     pieces = []
     for start, stop in list(batches(offsets, BATCH_TOKENS)) or [(0, 0)]:
         lengths, words = np.diff(offsets[start : stop + 1]), tokens[offsets[start] : offsets[stop]]

@@ -27,6 +27,12 @@ def even_samples(kernel: Kernel, sigma: float, count: int, positions: Positions)
     return tuple(Sample(kernel, mu, sigma, 1 / count) for mu in places)
 
 
+def attention(samples: tuple[Sample, ...], cells: int) -> NDArray[np.float64]:
+    """How much each of some equal stretches of a document counts in a distance. The mean is one."""
+    masses = [token_weights(sample, np.array([cells])) for sample in samples]
+    return np.asarray(cells * sum(x.weight * mass / mass.sum() for x, mass in zip(samples, masses, strict=True)))
+
+
 def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
     """The samples that differ, by their index. All with sigma = inf are one point: the bag of words."""
     bags = [index for index, sample in enumerate(samples) if sample.sigma == inf]

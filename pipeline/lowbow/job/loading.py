@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,15 @@ from lowbow.job.schema import Job, is_address
 from lowbow.job.validation import validate
 from lowbow.storage.files import Location, expanded, locate
 from lowbow.storage.listing import split_pattern
+
+SWEEPS = (
+    *(f"curves.{name}" for name in ("kernel", "sigma", "weighting", "idf_power", "label_power")),
+    "distance.metric",
+    *(f"evaluate.{name}" for name in ("model", "k", "vote", "svm_kernel", "C", "gamma")),
+)
+"""The keys that take a list of values to try."""
+
+MOST_SETTINGS = 1000
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -37,7 +47,7 @@ def load_job(source: str | None, settings: Mapping[str, Any]) -> Job:
     values = _read_job_file(file) if file else {"corpus": {"path": source}}
     _update(values, settings)
     try:
-        job = validate(Job, values)
+        job = _validate_sweep(values)
     except InputError as error:
         raise (
             InputError(f"{file}{' with --set' if set(settings) - {'store'} else ''}: {error}") if file else error
@@ -45,6 +55,25 @@ def load_job(source: str | None, settings: Mapping[str, Any]) -> Job:
     if source is not None and job.corpus.path is None:
         raise InputError(f'{source} names no corpus. Add a [corpus] section with path = "your-file.parquet".')
     return job if job.store else job.model_copy(update={"store": _default_store(job.corpus.path)})
+
+
+def _validate_sweep(values: dict[str, Any]) -> Job:
+    sweep: dict[str, list[Any]] = {}
+    for key in SWEEPS:
+        home, name = key.split(".")
+        if isinstance(section := values.get(home), dict) and isinstance(given := section.get(name), list | tuple):
+            if not 0 < len(given) <= MOST_SETTINGS:
+                raise InputError(f"{key} lists {len(given):,} values. Give from 1 to {MOST_SETTINGS:,}.")
+            tried = (validate(Job, {home: {name: x.item() if hasattr(x, "item") else x}}) for x in given)
+            sweep[key] = list(dict.fromkeys(getattr(getattr(job, home), name) for job in tried))
+            section[name] = sweep[key][0]
+    if (count := prod(map(len, sweep.values()))) > MOST_SETTINGS:
+        raise InputError(f"The lists make {count:,} combinations, and the limit is {MOST_SETTINGS:,}. Shorten them.")
+    job = validate(Job, values)
+    job.sweep.update({key: given for key, given in sweep.items() if len(given) > 1})
+    if "curves.sigma" in job.sweep and isinstance(job.curves.samples, list):
+        raise InputError("curves.samples gives each sample its sigma, so curves.sigma cannot be swept. Drop one list.")
+    return job
 
 
 def _read_job_file(path: Path) -> dict[str, Any]:
@@ -60,6 +89,10 @@ def _read_job_file(path: Path) -> dict[str, Any]:
         value = section.get(key) if isinstance(section, dict) else None
         if value and isinstance(section, dict) and isinstance(value, str) and "://" not in value:
             section[key] = value if key == "scheduler" and is_address(value) else str(path.parent / expanded(value))
+    if isinstance(curves := values.get("curves"), dict) and "weighting" in curves:
+        names = curves["weighting"] if isinstance(curves["weighting"], list) else [curves["weighting"]]
+        is_file = [isinstance(x, str) and "." in x and "://" not in x for x in names]
+        curves["weighting"] = [str(path.parent / expanded(x)) if f else x for x, f in zip(names, is_file, strict=True)]
     return values
 
 
@@ -71,7 +104,7 @@ def _update(values: dict[str, Any], settings: Mapping[str, Any]) -> None:
                 values[name] = {}
             _update(values[name], {rest: value} if dot else value)
         else:
-            values[name] = value.item() if getattr(value, "shape", None) == () else value  # NumPy's numbers
+            values[name] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers and arrays
 
 
 def _default_store(corpus: Location | None) -> Path:

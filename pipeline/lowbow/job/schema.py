@@ -1,19 +1,39 @@
 """Every key of a job. A key's description says what it takes, and is quoted when a value is refused."""
 
 import re
+from collections.abc import Mapping
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
-from lowbow.errors import InputError
+from lowbow.analysis.classifier import Classifier, ModelName, SvmKernel
+from lowbow.analysis.segmentation import Method, Segmenter
+from lowbow.analysis.voting import Vote
+from lowbow.errors import InputError, choices, listing
 from lowbow.geometry.kernels import Kernel, Positions, Sample, even_samples
 from lowbow.geometry.kinds import Metric
 from lowbow.job import quantities
-from lowbow.storage.files import locate
+from lowbow.storage.files import expanded, locate
 from lowbow.storage.s3 import Url
+from lowbow.storage.weights import SUFFIXES
 from lowbow.text.languages import check_stemmer, stop_words_of
 from lowbow.text.tokenizer import Kind, Tokenizer
+
+WEIGHTINGS = ("idf", "none", "volume")
+
+MOST_EXAMPLES = 200_000
+"""Training rows of one point on a learning curve, which one task holds."""
 
 
 def _column(value: Any) -> Any:
@@ -50,6 +70,18 @@ Lines = Annotated[
     list[Annotated[str, Field(pattern=r"^[^\n\r\x00]*$")]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Field(description="a list of single lines"),
+]
+Sigma = Annotated[
+    float,
+    BeforeValidator(lambda value: float("inf") if value == "inf" else value),
+    Field(ge=1e-6, description="a number of at least 1e-6, or inf for the plain bag of words"),
+]
+Power = Annotated[float, Field(ge=0, le=10, description="a number from 0 to 10")]
+Seed = Annotated[int, Field(ge=0, lt=2**63, description="a whole number, 0 or more")]
+Scale = Annotated[
+    Annotated[float, Field(ge=1e-6, le=1e6)] | None,
+    OffIfFalse,
+    Field(description="a number from 1e-6 to 1e6, or false for the default"),
 ]
 GramLength = Annotated[int, Field(ge=1, le=16)]
 
@@ -122,31 +154,59 @@ class VocabularySettings(Section):
         return self
 
 
+class SampleSettings(Section):
+    mu: Annotated[float, Field(ge=0, le=1)] = 0.5
+    sigma: Sigma
+    weight: Annotated[float, Field(ge=1e-6, le=1e6)] = 1.0
+
+
 class CurveSettings(Section):
     kernel: Kernel = "gaussian"
-    sigma: Annotated[
-        float,
-        BeforeValidator(lambda value: float("inf") if value == "inf" else value),
-        Field(ge=1e-6, description="a number of at least 1e-6, or inf for the plain bag of words"),
-    ] = 0.2
-    samples: Annotated[int, Field(ge=1, le=1000, description="a whole number from 1 to 1000")] = 5
+    sigma: Sigma = 0.2
+    samples: Annotated[
+        Annotated[int, Field(ge=1, le=1000)] | Annotated[list[SampleSettings], Field(min_length=1, max_length=1000)],
+        Field(description="a whole number from 1 to 1000, or a list such as [{mu = 0, sigma = 0.1, weight = 1}]"),
+    ] = 5
     positions: Positions = "midpoints"
     smoothing: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 0.0
-    weighting: Literal["idf", "none"] = "idf"
-    idf_power: Annotated[float, Field(ge=0, le=10, description="a number from 0 to 10")] = 2.0
+    weighting: Annotated[
+        str,
+        BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value),
+        Field(description='"idf", "none", "volume" or the path of a file'),
+    ] = "idf"
+    idf_power: Power = 2.0
+    label_power: Power = 0.0
+
+    @field_validator("weighting")
+    @classmethod
+    def _check_weighting(cls, name: str) -> str:
+        if name in WEIGHTINGS:
+            return name
+        if Path(name).suffix.lower() not in SUFFIXES or "://" in name or "\0" in name:
+            raise InputError(
+                f'"{name}" is no weighting, and no file on a disk that ends in {listing(SUFFIXES)}. '
+                + choices(name, WEIGHTINGS)
+            )
+        return str(expanded(name).absolute())
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.positions == "endpoints" and self.samples < 2:
+        if self.positions == "endpoints" and self.samples == 1:
             raise InputError('positions = "endpoints" needs 2 or more samples. Raise samples, or use "midpoints".')
         return self
 
     def sampling(self) -> tuple[Sample, ...]:
-        return even_samples(self.kernel, self.sigma, self.samples, self.positions)
+        if isinstance(self.samples, int):
+            return even_samples(self.kernel, self.sigma, self.samples, self.positions)
+        total = sum(sample.weight for sample in self.samples)
+        return tuple(Sample(self.kernel, x.mu, x.sigma, x.weight / total) for x in self.samples)
 
     def power(self) -> float:
-        """The power of idf that weighs the words. No weighting is power 0."""
-        return self.idf_power if self.weighting == "idf" else 0.0
+        """The power of idf that weighs the words, or that inverse volume starts from. No weighting is power 0."""
+        return self.idf_power if self.weighting in ("idf", "volume") else 0.0
+
+    def file(self) -> Path | None:
+        return None if self.weighting in WEIGHTINGS else Path(self.weighting)
 
 
 class DistanceSettings(Section):
@@ -154,18 +214,64 @@ class DistanceSettings(Section):
     matrix: Flag = False
 
 
+class SegmentSettings(Section):
+    method: Method = "fit"
+    penalty: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 0.75
+    sigma: Annotated[float, Field(ge=0.005, le=1, description="a number from 0.005 to 1")] = 0.02
+    stored: Flag = False
+
+    def segmenter(self, tokens: TokenSettings) -> Segmenter:
+        return Segmenter(tokens.tokenizer(), self.method, self.penalty, self.sigma)
+
+
 class NeighborSettings(Section):
     k: Count = 10
     method: Literal["exact", "approximate"] = "exact"
     recall: Annotated[float, Field(gt=0, le=1, description="a share above 0 and up to 1, such as 0.9")] = 0.9
-    seed: Annotated[int, Field(ge=0, lt=2**63, description="a whole number, 0 or more")] = 0
+    seed: Seed = 0
     queries: Literal["all", "test", "unlabeled"] = "all"
     against: Literal["all", "train"] = "all"
 
 
 class EvaluateSettings(Section):
-    model: Literal["knn"] = "knn"
+    model: ModelName = "knn"
     k: Count = 10
+    vote: Vote = "equal"
+    svm_kernel: SvmKernel = "bhattacharyya"
+    C: Scale = None
+    gamma: Scale = None
+    tune: Annotated[bool | None, Field(description="true or false")] = None
+    classes: Annotated[
+        Count | Annotated[list[str | int | bool], Field(min_length=1)] | None,
+        OffIfFalse,
+        Field(description="a list of classes, a number of the most frequent ones, or false"),
+    ] = None
+    train_sizes: Annotated[
+        list[Annotated[int, Field(ge=1, le=MOST_EXAMPLES)]],
+        BeforeValidator(lambda value: [value] if type(value) is int else value),
+        Field(max_length=100, description=f"a list of up to 100 whole numbers from 1 to {MOST_EXAMPLES:,}"),
+    ] = Field(default_factory=list)
+    repeats: Annotated[int, Field(ge=1, le=1000, description="a whole number from 1 to 1000")] = 1
+    balanced: Flag = False
+    baselines: Annotated[bool | None, Field(description="true or false")] = None
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.repeats > 1 and not (self.train_sizes or self.balanced):
+            raise InputError("repeats would each train on the same rows. Set train_sizes or balanced too.")
+        return self
+
+    def classifier(self) -> Classifier:
+        if self.model == "knn":
+            return Classifier("knn", self.k, self.vote)
+        if self.model == "logistic":
+            return Classifier("logistic", C=self.C or 100.0)
+        if self.model != "svm":
+            return Classifier(self.model, gamma=self.gamma)
+        if self.svm_kernel == "bhattacharyya":
+            return Classifier("svm", svm_kernel=self.svm_kernel, C=self.C or 1.0)
+        return Classifier("svm", svm_kernel=self.svm_kernel, C=self.C or 10.0, gamma=self.gamma)
 
 
 class ClusterSettings(Section):
@@ -226,5 +332,26 @@ class Job(Section):
     curves: CurveSettings = Field(default_factory=CurveSettings)
     distance: DistanceSettings = Field(default_factory=DistanceSettings)
     neighbors: NeighborSettings = Field(default_factory=NeighborSettings)
+    segments: SegmentSettings = Field(default_factory=SegmentSettings)
     evaluate: EvaluateSettings = Field(default_factory=EvaluateSettings)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
+    _sweep: dict[str, list[Any]] = PrivateAttr(default_factory=dict)
+
+    @property
+    def sweep(self) -> dict[str, list[Any]]:
+        """The keys that were given several values. The sections hold the first of each."""
+        return self._sweep
+
+    def choices(self) -> list[dict[str, Any]]:
+        """Each combination of those."""
+        return [dict(zip(self.sweep, values, strict=True)) for values in product(*self.sweep.values())]
+
+    def changed(self, settings: Mapping[str, Any]) -> Self:
+        """With other values, which are known to be valid, for some dotted keys."""
+        job = self
+        for key, value in settings.items():
+            home, name = key.split(".")
+            section = getattr(job, home)
+            section = type(section).model_validate({**section.model_dump(exclude_unset=True), name: value})
+            job = job.model_copy(update={home: section})
+        return job

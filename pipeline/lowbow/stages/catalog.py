@@ -13,9 +13,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Task
-from lowbow.errors import InputError, listing
+from lowbow.errors import InputError
 from lowbow.stages.corpus import STAGE, Unit
-from lowbow.storage.columns import TEXT
+from lowbow.stages.roles import Classes, labels_and_roles
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Draft, Part, present
@@ -28,7 +28,8 @@ class Selection:
     """The rows with one role. Only which rows they are goes into a key, not what their labels say.
 
     The roles are `all`, `fit` (the vocabulary is theirs), `train` (they vote), `test`, `unlabeled`, `scored`
-    (labelled, and held out or left out in turn) and `asked` (scored or unlabelled).
+    (labelled, and held out or left out in turn), `asked` (scored or unlabelled), `seen` (tuning may read their labels)
+    and `unseen` (scored, and not seen).
     """
 
     catalog: Part = field(compare=False)
@@ -43,6 +44,10 @@ class Selection:
     def among(self, start: int, stop: int) -> NDArray[np.bool_]:
         """By slot, for some slots."""
         return np.asarray(self.catalog.table("slot_roles", [self.role])[self.role][start:stop].to_numpy())
+
+    def text_hashes(self) -> NDArray[np.uint64]:
+        """Of every place."""
+        return np.asarray(self.catalog.table("documents", ["text_hash"])["text_hash"].to_numpy())
 
     def slots(self) -> NDArray[np.int64]:
         """The slot of every place, selected or not."""
@@ -69,9 +74,11 @@ def select(catalog: Part, role: str) -> Selection:
     return Selection(catalog, role, **catalog.facts()["roles"][role])
 
 
-def plan(root: Location, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool) -> Task:
+def plan(
+    root: Location, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool, classes: Classes
+) -> Task:
     files = [[unit.file for unit in read] for read in reads]
-    return STAGE.task(root, catalog, parts, files, keep_last, _Names([str(source.path) for source in sources]))
+    return STAGE.task(root, catalog, parts, files, keep_last, classes, _Names([str(source.path) for source in sources]))
 
 
 def plan_again(root: Location, manifest: Manifest) -> Task | None:
@@ -80,10 +87,15 @@ def plan_again(root: Location, manifest: Manifest) -> Task | None:
     numbers = {name: number for number, name in enumerate(names)}
     files = [[numbers[unit["name"]] for unit in read] for read in manifest.corpus["reads"]]
     keep_last = manifest.settings["corpus"]["on_duplicate_id"] == "last"
-    return STAGE.task(root, catalog, parts, files, keep_last, _Names(names)) if all(present(root, parts)) else None
+    task = STAGE.task(
+        root, catalog, parts, files, keep_last, manifest.settings["evaluate"].get("classes"), _Names(names)
+    )
+    return task if all(present(root, parts)) else None
 
 
-def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, names: _Names) -> Record:
+def catalog(
+    draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, classes: Classes, names: _Names
+) -> Record:
     tables = [part.table("rows") for part in parts]
     file = np.concatenate(
         [np.array(own, np.int32)[table["member"].to_numpy()] for table, own in zip(tables, files, strict=True)]
@@ -98,7 +110,7 @@ def catalog(draft: Draft, parts: list[Part], files: list[list[int]], keep_last: 
         rows, slots = rows.take(kept), slots[kept]
     else:
         rows = rows.append_column("id", pa.array(np.arange(read)))
-    labels, roles = labels_and_roles(rows, names.files)
+    labels, roles = labels_and_roles(rows, names.files, classes)
 
     draft.table("documents", rows.select(["id", "file", "row", "text_hash"]))
     draft.table("roles", pa.table(roles))
@@ -155,39 +167,3 @@ def _distinct(rows: pa.Table, keep_last: bool, names: _Names) -> NDArray[np.int6
             'Make the ids unique, or set corpus.on_duplicate_id = "last".'
         )
     return np.sort(last)
-
-
-def _without_blanks(labels: pa.Array) -> pa.Array:
-    """An empty cell of a spreadsheet often arrives as an empty string."""
-    if labels.type != TEXT:
-        return labels
-    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(labels), ""), None, labels)
-
-
-def labels_and_roles(rows: pa.Table, files: list[str]) -> tuple[pa.Array, dict[str, NDArray[np.bool_]]]:
-    labels = _without_blanks(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
-    splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
-    labelled = labels.is_valid().to_numpy(zero_copy_only=False)
-    everyone = np.ones(len(labels), bool)
-    train = labelled if labelled.any() else everyone
-    if splits is None:
-        fit, test, scored = everyone, ~everyone, labelled
-    else:
-        marked, test = (pc.equal(splits, name).fill_null(False).to_numpy() for name in ("train", "test"))
-        fit = train = train & marked
-        scored = labelled & test
-        if not train.any():
-            seen = listing((f'"{value}"' for value in splits.unique().drop_null().to_pylist()), 8) or "only nulls"
-            raise InputError(
-                f'No {"labelled " if labelled.any() else ""}row of {listing(files, 1)} has the split "train". '
-                f"The split column holds {seen}. Mark the training rows, or set corpus.split = false."
-            )
-    return labels, {
-        "all": everyone,
-        "fit": fit,
-        "train": train,
-        "test": test,
-        "unlabeled": ~labelled,
-        "scored": scored,
-        "asked": scored | ~labelled,
-    }

@@ -17,6 +17,7 @@ from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_lengths, read_tokens
 from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.stages.weights import Weights, values_of
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record, plain
@@ -39,14 +40,16 @@ class Space:
         return Curves(*arrays, self.n_words, self.samples, self.smoothing)
 
 
-def plan(root: Location, tokens: list[Part], words: Part, rows: Selection, settings: CurveSettings) -> Tasks:
+def plan(
+    root: Location, tokens: list[Part], words: Part, weights: Weights, rows: Selection, settings: CurveSettings
+) -> Tasks:
     """The tasks that build curves, then the census."""
     samples = tuple(distinct_samples(settings.sampling()).values())
     tasks, builds, counts = Tasks(STAGE, root), [], []
     for part, facts in zip(tokens, facts_of(root, tokens), strict=True):
         pieces = min(facts["rows"], 1 + facts["tokens"] * len(samples) // sizes.CURVE_VALUES)
         for start, stop in pairwise(facts["rows"] * piece // pieces for piece in range(pieces + 1)):
-            builds.append(tasks.add(build_part, part, start, stop, words, settings.power(), samples))
+            builds.append(tasks.add(build_part, part, start, stop, words, weights, samples))
             counts.append(stop - start)
     space = Space(words.facts()["words"], samples, settings.smoothing)
     tasks.add(take_census, builds, counts, rows, space)
@@ -59,17 +62,17 @@ def build_part(
     start: int,
     stop: int,
     words: Part,
-    idf_power: float,
+    weights: Weights,
     samples: tuple[Sample, ...],
 ) -> Record:
     vocabulary = read_vocabulary(words)
     known = vocabulary.number(read_tokens(tokens).rows(start, stop))
-    curves = build_curves(known.offsets, known.ids, vocabulary.weights(idf_power), samples, 0.0)
+    curves = build_curves(known.offsets, known.ids, values_of(weights, vocabulary), samples, 0.0)
     write_curves(draft, curves)
     prints = fingerprints(curves)
     documents = {
         "tokens": read_lengths(tokens)[start:stop],
-        "known_tokens": np.diff(known.offsets),
+        "known_tokens": np.diff(known.offsets) * (np.diff(curves.indptr) > 0),  # its words may all weigh 0
         "entries": np.diff(curves.indptr),
         "print_high": prints[:, 0],
         "print_low": prints[:, 1],

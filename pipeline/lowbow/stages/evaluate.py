@@ -1,42 +1,40 @@
-"""Let each asked row's nearest training rows vote, then score the votes against the labels."""
+"""Let each asked row's nearest training rows vote, and score any predictions against the labels."""
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lowbow.analysis import labels as label_sets
 from lowbow.analysis import scores
-from lowbow.analysis.voting import vote
+from lowbow.analysis.voting import Vote, Votes, say_of, vote
 from lowbow.engine.task import Stage, Tasks
 from lowbow.stages.catalog import Labels, Selection
-from lowbow.storage.files import Location
+from lowbow.stages.lists import read_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 STAGE = Stage("evaluate", 3)
 
 
-def plan(root: Location, lists: list[Part], k: int, labels: Labels, asked: Selection, scored: Selection) -> Tasks:
-    """A vote for each part of neighbour lists, then the one task that scores them."""
-    tasks = Tasks(STAGE, root)
-    votes = [tasks.add(predict, part, k, labels, asked) for part in lists]
-    tasks.add(score, votes, labels, scored)
-    return tasks
+def plan_votes(tasks: Tasks, lists: list[Part], k: int, how: Vote, labels: Labels, asked: Selection) -> list[Part]:
+    """A vote for each part of neighbour lists."""
+    return [tasks.add(predict, part, k, how, labels, asked) for part in lists]
 
 
-def predict(draft: Draft, lists: Part, k: int, labels: Labels, asked: Selection) -> Record:
-    start, neighbors = lists.facts()["start"], lists.array("neighbor")
-    rows = np.flatnonzero(asked.mask()[start : start + len(neighbors)])
-    known = labels.read()
-    classes, many = label_sets.classes_of(known), label_sets.are_lists(known)
-    votes = vote(neighbors[rows, :k], label_sets.encode(known, classes), many)
+def predict(draft: Draft, lists: Part, k: int, how: Vote, labels: Labels, asked: Selection) -> Record:
+    start, neighbors, distances = read_lists(lists)
+    rows, known = np.flatnonzero(asked.mask()[start : start + len(neighbors)]), labels.read()
+    sets = label_sets.encode(known, label_sets.classes_of(known))
+    votes = vote(neighbors[rows, :k], sets, label_sets.are_lists(known), say_of(distances[rows, :k], how))
+    return write_predictions(draft, start + rows, votes, known)
+
+
+def write_predictions(draft: Draft, places: NDArray[np.int64], votes: Votes, known: pa.Array) -> Record:
     answered = ~np.isnan(votes.scores)
-    predictions = {
-        "place": start + rows,
-        "predicted": label_sets.decode(votes.winners, classes, answered, many),
-        "score": pa.array(votes.scores, mask=~answered),
-    }
-    draft.table("predictions", pa.table(predictions))
-    return {"rows": len(rows)}
+    said = label_sets.decode(votes.winners, label_sets.classes_of(known), answered, label_sets.are_lists(known))
+    scores = pa.array(votes.scores, mask=~answered)
+    draft.table("predictions", pa.table({"place": places, "predicted": said, "score": scores}))
+    return {"rows": len(places)}
 
 
 def score(draft: Draft, votes: list[Part], labels: Labels, scored: Selection) -> Record:

@@ -13,11 +13,13 @@ from lowbow.engine.task import Task
 from lowbow.job.schema import Job
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
+from lowbow.stages.choice import SCALES
 from lowbow.stages.corpus import ROW_BYTES, Texts
 from lowbow.stages.curves import Space, values_per_entry
 from lowbow.stages.distances import Matrix
 from lowbow.stages.layout import Budget, Layout, Span, count_blocks
 from lowbow.stages.lists import Found
+from lowbow.stages.models import Training
 from lowbow.stages.neighbors import exact_seconds
 from lowbow.stages.plan import Corpus, Run, new_manifest, run_stages
 from lowbow.stages.sampling import Typical, sample
@@ -124,7 +126,7 @@ class _Guesses:
         self._cost(6 * words, 200 * words)
         return {"words": words}
 
-    def build_part(self, _: Part, start: int, stop: int, __: Part, ___: float, samples: Sequence[Any]) -> None:
+    def build_part(self, _: Part, start: int, stop: int, __: Part, ___: object, samples: Sequence[Any]) -> None:
         rows = stop - start
         self._cost(
             rows * (self.typical.entries * (4 * len(samples) + 2) + 30), 8 * rows * self.typical.tokens * len(samples)
@@ -199,6 +201,26 @@ class _Guesses:
 
     def try_efforts(self, *_: object) -> Record:
         return {"margin": 0, "probes": 0, "candidates": 3 * self.job.neighbors.k}
+
+    def take_examples(self, _: object, __: Part, roles: tuple[Selection, ...], *rest: Any) -> None:
+        tokens = min(min(roles[0].rows + roles[1].rows, self.rows) * self.typical.tokens, 2 * rest[-1].tokens)
+        self._cost(2.2 * tokens, 50 * tokens)
+
+    def validate(self, *inputs: Any) -> Record:
+        return {"scores": [0.0] * len(inputs[-1]), "rows": 0}
+
+    def weigh_samples(self, *_: object) -> Record:
+        return {"samples": SCALES}
+
+    def fit_model(self, training: Training, _: int) -> None:
+        rows, classifier = training.rows.rows, training.classifier
+        values = rows * self.typical.entries * values_per_entry(training.census)
+        pairs = rows**2 if classifier.model == "svm" and not classifier.is_linear else 0
+        self._cost(4 * values, 50 * values + 16 * pairs)
+
+    def segment_part(self, texts: Texts, _: object) -> None:
+        facts = texts.part.facts()
+        self._cost(facts["rows"] / len(facts["texts"]) * (100 + 0.1 * self.typical.text_bytes))
 
     def write_tiles(self, matrix: Matrix, row: int, start: int, stop: int) -> None:
         height, width = (

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Tasks
-from lowbow.stages import approximate, changes, exact, indexes, recall, sizes, tuning
+from lowbow.stages import approximate, changes, efforts, exact, indexes, recall, sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
 from lowbow.stages.layout import Layout, Search, budget, lay_out
@@ -71,7 +71,7 @@ def find(
 ) -> list[Part]:
     """The lists, in corpus order. They are entered in the manifest's `searches`, under the stage's name."""
     job = _Job(root, runner, stage, search)
-    setting = [stage, manifest.outputs["vocabulary"], manifest.settings["curves"]]
+    setting = [stage, manifest.outputs["vocabulary"], manifest.settings["curves"], manifest.outputs.get("weights")]
     kind = digest([*setting, search.metric, search.width, search.recall, search.seed])
     before, earlier = _earlier(job, kind, history) or (manifest, None)
     last, [catalog] = before.searches.get(stage.name, {}), manifest.parts(root, "catalog")
@@ -130,7 +130,7 @@ def _approximately(job: _Job) -> Record | None:
         return None
     truth = recall.plan_truth(tasks, layout, search.width, search.seed)
     indexed = indexes.plan(tasks, layout, search.seed)
-    effort = tasks.add(tuning.try_efforts, truth, list(indexed.values()), search.recall)
+    effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
     job.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
         log.info("A recall of %s is not to be had much quicker here, so this search is exact.", search.recall)

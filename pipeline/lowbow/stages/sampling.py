@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from lowbow.errors import InputError
 from lowbow.stages import corpus
-from lowbow.stages.catalog import labels_and_roles
 from lowbow.stages.plan import Corpus
+from lowbow.stages.roles import labels_and_roles
 from lowbow.storage.rows import read_rows
 from lowbow.text.tokenizer import Tokenizer, tokenize
 
@@ -53,6 +53,7 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
         weights += [np.full(len(batch), times / sum(map(len, rows))) for batch in rows]
 
     table = pa.Table.from_batches(others)
+    table = table.append_column("text_hash", pa.array(np.arange(len(table))))  # as even as real hashes are
     try:
         labels, roles = labels_and_roles(table, [])
     except InputError:  # the training rows may be elsewhere

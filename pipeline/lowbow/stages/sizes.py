@@ -35,6 +35,17 @@ BLOCK_KEYS = 1 << 20
 SHARED_PAIRS = 20_000_000
 """A search with more pairs has at least four blocks, so that workers can share it."""
 
+EXAMPLES = 50_000, 20_000_000
+"""Rows and tokens that word weights are learned from, and that each side of a trial has. Their results depend on it."""
+
+VALIDATION, VALIDATION_FITTED = (10_000, 6_000_000), 6_000
+"""The same for choosing among settings, and the rows if a model has to be fitted for each."""
+
+FEWEST_EXAMPLES = 6
+
+DRAWS = 64
+"""Of training rows, in one task."""
+
 TILE = 2048
 """The longest side of a tile of the matrix."""
 

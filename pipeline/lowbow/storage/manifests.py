@@ -1,6 +1,6 @@
 """Numbered manifests. Creating the next one commits a run.
 
-A manifest holds the one thing that cannot be computed again, which vocabulary is pinned. So each has a spare.
+A manifest holds what cannot be computed again: which vocabulary and training rows are pinned. So each has a spare.
 """
 
 import logging
@@ -16,7 +16,7 @@ from lowbow.version import __version__
 
 log = logging.getLogger(__name__)
 
-STAGES = ("corpus", "tokens", "vocabulary", "curves", "neighbors", "distances", "evaluate")
+STAGES = ("corpus", "tokens", "vocabulary", "curves", "neighbors", "distances", "segments", "evaluate")
 FOLDERS = ("manifests", "spares")
 
 
@@ -29,6 +29,8 @@ class Manifest:
     until: str  # the last stage that was asked for
     corpus: Record = field(default_factory=dict)
     fit: Record = field(default_factory=dict)  # what the vocabulary was fitted with
+    examples: Record = field(default_factory=dict)  # by role: the sample of rows that weights and settings came from
+    choice: Record = field(default_factory=dict)  # what a sweep or --tune chose
     searches: Record = field(default_factory=dict)  # by stage: what was searched, and how it was found
     outputs: dict[str, list[str]] = field(default_factory=dict)  # stage/key of the parts that readers need
     tasks: dict[str, list[str]] = field(default_factory=dict)  # the keys of all parts, by stage
@@ -52,8 +54,9 @@ class Manifest:
 
     def restates(self, other: "Manifest") -> bool:
         """Whether `other` answers the same question, if perhaps by other tasks."""
-        words = self.outputs.get("vocabulary")
+        words, weights = self.outputs.get("vocabulary"), self.outputs.get("weights")
         same = (self.settings, self.corpus) == (other.settings, other.corpus)
+        same = same and weights in (None, other.outputs.get("weights"))
         return same and other.reaches(self.until) and words in (None, other.outputs.get("vocabulary"))
 
     def repeats(self, other: "Manifest") -> bool:

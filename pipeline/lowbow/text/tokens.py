@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,10 @@ class Tokens:
         offsets = self.offsets[start : stop + 1]
         return Tokens(offsets - offsets[0], self.ids[offsets[0] : offsets[-1]], self.words)
 
+    def take(self, rows: NDArray[np.int64]) -> Tokens:
+        lengths = np.diff(self.offsets)[rows]
+        return Tokens(offsets_of(lengths), self.ids[spans(self.offsets[rows], lengths)], self.words)
+
     def keep(self, kept: NDArray[np.bool_]) -> Tokens:
         """Without the tokens at which `kept` is false."""
         dropped_before = np.searchsorted(np.flatnonzero(~kept), self.offsets)
@@ -35,6 +40,12 @@ class Tokens:
     def places(self) -> NDArray[np.int64]:
         """Each token's place in its document, from 0."""
         return spans(np.zeros(len(self), np.int64), np.diff(self.offsets))
+
+
+def join(pieces: Sequence[Tokens]) -> Tokens:
+    """Of pieces that share their words."""
+    offsets = offsets_of(np.concatenate([np.diff(piece.offsets) for piece in pieces]))
+    return Tokens(offsets, np.concatenate([piece.ids for piece in pieces]), pieces[0].words)
 
 
 def encode(documents: pa.Array) -> Tokens:

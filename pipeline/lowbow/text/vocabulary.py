@@ -1,7 +1,7 @@
 """Count in how many documents each word occurs, choose the words, and number tokens by them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
+from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 
 
@@ -25,10 +26,27 @@ class Vocabulary:
         """(1 + ln((1 + n) / (1 + df))) ^ idf_power."""
         return np.asarray((1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power)
 
-    def digest(self, idf_power: float) -> str:
+    def digest(self, weights: NDArray[np.float64]) -> str:
         """Equal for the same words, in the same order and with the same weights."""
         text = "\0".join(self.words.to_pylist()).encode()
-        return xxhash.xxh3_128_hexdigest(text + self.weights(idf_power).astype("<f4").tobytes())
+        return xxhash.xxh3_128_hexdigest(text + weights.astype("<f4").tobytes())
+
+    def listed(self, weights: Mapping[str, float], tokenizer: Tokenizer) -> tuple[NDArray[np.float64], int]:
+        """The weights of a list, with 1 for the words that it lacks, and how many of its entries are known.
+
+        An entry that is no word as it stands counts for the one token that it makes, as "Cats" may for "cat".
+        """
+        entries, values = pa.array(list(weights), pa.large_string()), np.array(list(weights.values()))
+        numbers = pc.index_in(entries, self.words).fill_null(-1).to_numpy(zero_copy_only=False).copy()
+        exact, rest = numbers >= 0, np.flatnonzero(numbers < 0)
+        made = tokenize(entries.take(rest), replace(tokenizer, ngram=(1, 1), max_tokens=None))
+        phrases = pa.LargeListArray.from_arrays(made.offsets, made.words.take(made.ids))
+        joined = pc.binary_join(phrases, pa.scalar("" if tokenizer.kind == "char" else " ", pa.large_string()))
+        numbers[rest] = pc.index_in(joined, self.words).fill_null(-1).to_numpy()
+        result = np.ones(len(self.words))
+        for some in (numbers >= 0) & ~exact, exact:
+            result[numbers[some]] = values[some]
+        return result, int((numbers >= 0).sum())
 
     def number(self, tokens: Tokens) -> Tokens:
         """The known tokens, numbered by this vocabulary."""

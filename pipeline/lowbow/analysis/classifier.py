@@ -1,0 +1,57 @@
+"""What a classifier is told, and how much it can take."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from lowbow.analysis.voting import Vote
+from lowbow.errors import InputError
+
+ModelName = Literal["knn", "svm", "logistic", "density", "gaussian"]
+SvmKernel = Literal["bhattacharyya", "laplace", "diffusion"]
+
+FOLDS = 5
+"""Of a model that must be scored on its own training rows, where k-NN would leave one out."""
+
+MOST_GRAM_ROWS = 15_000
+"""Training rows of an SVM that needs the kernel of every pair, which takes 16 bytes a pair."""
+
+MOST_DENSITY_ROWS = 100_000
+"""Each document is measured against all of them."""
+
+MOST_VALUES = 100_000_000
+"""The training rows' distinct words x samples, which are held at once. Also a model's own numbers."""
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A setting that the model does not use is None."""
+
+    model: ModelName
+    k: int | None = None
+    vote: Vote | None = None
+    svm_kernel: SvmKernel | None = None
+    C: float | None = None
+    gamma: float | None = None  # also None if it is to be chosen from the training rows
+
+    @property
+    def is_linear(self) -> bool:
+        return self.model == "logistic" or self.svm_kernel == "bhattacharyya"
+
+    def check_size(self, rows: int, values: int = 0, numbers: int = 0) -> None:
+        """Refuse more training `rows`, `values` in their curves, or `numbers` in the model than it can take."""
+        if self.model == "svm" and not self.is_linear and rows > MOST_GRAM_ROWS:
+            raise InputError(
+                f"An SVM with the {self.svm_kernel} kernel takes at most {MOST_GRAM_ROWS:,} training rows, and there "
+                f'are {rows:,}. Use the kernel "bhattacharyya", or fewer rows.'
+            )
+        if self.model == "density" and rows > MOST_DENSITY_ROWS:
+            raise InputError(
+                f"The density estimate takes at most {MOST_DENSITY_ROWS:,} training rows, and there are {rows:,}. "
+                'Use the model "knn" or "gaussian", or fewer rows.'
+            )
+        if self.model != "knn" and max(values, numbers) > MOST_VALUES:
+            what = "values in the training curves" if values > MOST_VALUES else "classes x words x samples"
+            raise InputError(
+                f'The model "{self.model}" takes at most {MOST_VALUES:,} {what}, and there are '
+                f'{max(values, numbers):,}. Use the model "knn", or fewer samples, words or rows.'
+            )

@@ -1,0 +1,59 @@
+"""The best fit of a token sequence by a curve that is constant in pieces.
+
+Each piece has a multinomial of its own, drawn from a Dirichlet prior. Its cost is the code length of its tokens with
+that multinomial integrated out: a token costs -log((its word's count so far + prior) / (tokens so far + all priors)).
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowbow.geometry.jit import compiled
+from lowbow.ragged import offsets_of, spans
+
+
+def best_cuts(
+    offsets: NDArray[np.int64], tokens: NDArray[np.int64], prior: NDArray[np.float64], penalty: float
+) -> list[int]:
+    """The units at which the later pieces start, if each piece costs `penalty` more.
+
+    Unit i is `tokens[offsets[i]:offsets[i + 1]]`, and the words are numbered from 0 as in `prior`.
+    """
+    counts = np.bincount(tokens, minlength=len(prior))
+    firsts = offsets_of(counts)[:-1]
+    gains = np.log(spans(np.zeros_like(counts), counts) + np.repeat(prior, counts))  # [word, its count so far]
+    lengths = np.append(0, np.cumsum(np.log(np.arange(len(tokens)) + prior.sum())))
+    least, starts = np.full(len(offsets), np.inf), np.zeros(len(offsets), np.int64)
+    _fit(np.array(offsets), np.array(tokens), firsts, firsts.copy(), gains, lengths, float(penalty), least, starts)
+    cuts, unit = [], starts[-1]
+    while unit:
+        cuts.append(int(unit))
+        unit = starts[unit]
+    return cuts[::-1]
+
+
+@compiled
+def _fit(
+    offsets: NDArray[np.int64],
+    tokens: NDArray[np.int64],
+    firsts: NDArray[np.int64],
+    cursors: NDArray[np.int64],
+    gains: NDArray[np.float64],
+    lengths: NDArray[np.float64],
+    penalty: float,
+    least: NDArray[np.float64],
+    starts: NDArray[np.int64],
+) -> None:
+    """`least[j]` becomes the lowest cost of the units before j, and `starts[j]` where its last piece starts."""
+    least[0] = 0
+    for start in range(len(offsets) - 1):
+        for word in range(len(firsts)):
+            cursors[word] = firsts[word]
+        gain = 0.0
+        for stop in range(start + 1, len(offsets)):
+            for token in range(offsets[stop - 1], offsets[stop]):
+                word = tokens[token]
+                gain += gains[cursors[word]]
+                cursors[word] += 1
+            cost = least[start] + penalty + lengths[offsets[stop] - offsets[start]] - gain
+            if cost < least[stop] - 1e-9:
+                least[stop], starts[stop] = cost, start

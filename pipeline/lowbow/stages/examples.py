@@ -1,0 +1,63 @@
+"""Gather the tokens and labels of some rows into one part, for the tasks that learn from them."""
+
+import numpy as np
+import pyarrow as pa
+
+from lowbow.analysis import labels as label_sets
+from lowbow.engine.task import Stage
+from lowbow.experiments.examples import Examples, Quota, lots_of
+from lowbow.ragged import offsets_of
+from lowbow.stages.catalog import Labels, Selection
+from lowbow.stages.tokens import read_lengths, read_tokens
+from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.storage.parts import Draft, Part
+from lowbow.storage.records import Record
+from lowbow.text.tokens import Tokens, join
+
+STAGE = Stage("examples", 1)
+
+
+def take_examples(
+    draft: Draft,
+    tokens: list[Part],
+    words: Part,
+    roles: tuple[Selection, Selection, Selection],
+    labels: Labels | None,
+    seed: int,
+    quota: Quota,
+) -> Record:
+    """`roles` train, are scored, and may shape weights with their labels. The first two each get the quota."""
+    slots, vocabulary = roles[0].slots(), read_vocabulary(words)
+    lengths = np.concatenate([read_lengths(part).fill_null(0).to_numpy() for part in tokens])[slots]
+    lots = lots_of(roles[0].text_hashes(), seed)
+    trains, tests = (quota.fill(role.mask(), lots, lengths) for role in roles[:2])
+    places = np.flatnonzero(trains | tests)
+
+    wanted, pieces, stop = np.sort(slots[places]), [], 0
+    for part in tokens:
+        start, stop = stop, stop + part.facts()["rows"]
+        if len(rows := wanted[(wanted >= start) & (wanted < stop)]):
+            pieces.append(vocabulary.number(read_tokens(part).take(rows - start)))
+    known = join(pieces).take(wanted.searchsorted(slots[places]))
+    columns = {"lots": lots, "trains": trains, "tests": tests, "seen": roles[2].mask()}
+    table = pa.table(columns).take(places).append_column("length", pa.array(np.diff(known.offsets)))
+    draft.table("rows", table.append_column("label", labels.read().take(places) if labels else pa.nulls(len(places))))
+    draft.array("ids", known.ids)
+    return {"rows": len(places), "tokens": len(known.ids)}
+
+
+def read_known(part: Part, words: Part) -> Tokens:
+    offsets = offsets_of(part.table("rows", ["length"])["length"].to_numpy())
+    return Tokens(offsets, part.array("ids"), read_vocabulary(words).words)
+
+
+def read_examples(part: Part, words: Part) -> tuple[Examples, pa.Array]:
+    """And their classes."""
+    rows = part.table("rows")
+    labels = rows["label"].combine_chunks()
+    classes = label_sets.classes_of(labels)
+    columns = (rows[name].to_numpy() for name in ("lots", "trains", "tests", "seen"))
+    sets = label_sets.encode(labels, classes)
+    return Examples(
+        read_known(part, words), sets, max(1, len(classes)), label_sets.are_lists(labels), *columns
+    ), classes

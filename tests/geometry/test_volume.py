@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy import optimize, sparse, special
+
+from lowbow.geometry.volume import log_normalizer, volume_weights
+
+
+def by_recursion(weights):
+    m, k = len(weights), len(weights) // 2
+    sums, c = [(weights**r).sum() for r in range(k + 1)], [1.0]
+    for j in range(1, k + 1):
+        c.append(1.5 / j * sum(sums[r] * c[j - r] for r in range(1, j + 1)))
+    return special.gammaln(k + 1) + m * special.gammaln(1.5) + np.log(c[k]) - special.gammaln(k + 1.5 * m)
+
+
+def test_the_normalizer_of_four_words():
+    assert np.exp(log_normalizer(np.array([0.1, 0.2, 0.3, 0.4]))[0]) == pytest.approx(3.304555045e-4, rel=1e-8)
+
+
+@pytest.mark.parametrize(("words", "spread"), [(2, 1), (6, 0), (40, 1), (200, 0.3), (200, 3)])
+def test_the_normalizer_and_its_gradient_agree_with_the_recursion(words, spread):
+    logs = spread * np.random.default_rng(words).normal(size=words)
+    logs -= logs.max()
+    value, gradient = log_normalizer(np.exp(logs))
+    assert value == pytest.approx(by_recursion(np.exp(logs)), rel=1e-9)
+    assert gradient == pytest.approx(optimize.approx_fprime(logs, lambda x: by_recursion(np.exp(x)), 1e-6), abs=1e-4)
+
+
+def test_it_finds_the_weights_that_drew_the_documents():
+    rng, true = np.random.default_rng(0), np.array([0.1, 0.2, 0.3, 0.4])
+    proposed = rng.dirichlet(np.full(4, 1.5), 200_000)
+    drawn = sparse.csr_array(proposed[rng.random(len(proposed)) < (proposed @ true / 0.4) ** 2])
+    free, held = (volume_weights(drawn, np.ones(4), penalty) for penalty in (0, 1000))
+    assert free / free.sum() == pytest.approx(true, abs=0.01)
+    assert held == pytest.approx(np.ones(4), abs=0.001)
