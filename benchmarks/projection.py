@@ -63,7 +63,7 @@ def plan(root: Path, factor: int) -> Plan:
     everyone = select(done["catalog"], "all")
     planned: list[Task] = [
         *vocabulary.plan(root, tokens, everyone, job.vocabulary),
-        *curves.plan(root, tokens, done["choose_words"], everyone, job.curves),
+        *curves.plan(root, tokens, done["choose_words"], job.curves.power(), everyone, job.curves),
     ]
 
     census, sketched = done["take_census"], "try_efforts" in done

@@ -41,7 +41,7 @@ def main() -> None:
     for power, prior, penalty in product((0.5, 1, 1.5, 2), (0.1, 0.2, 0.4, 0.8, 1.6), (0.25, 0.5, 0.75, 1.0, 1.5)):
         with patch.multiple(segmentation, PRIOR=prior, PRIOR_POWER=power):
             fits[power, prior, penalty] = score(others, segments={"penalty": penalty})
-    speeds = {x: score(others, segments={"method": "speed", "sigma": x}) for x in (0.01, 0.02, 0.03, 0.04, 0.06)}
+    speeds = {x: score(others, segments={"method": "speed", "sigma": x}) for x in (0.02, 0.03, 0.04, 0.06)}
     for name, tried in ("fit (power, prior, penalty)", fits), ("speed (sigma)", speeds):
         print(f"The best for {name}:", ", ".join(f"{x} {tried[x]:.1f}%" for x in sorted(tried, key=tried.get)[:3]))
     for method, tokens in product(("fit", "speed"), ({}, {"stop_words": "english", "stem": "english"})):

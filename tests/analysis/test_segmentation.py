@@ -52,7 +52,8 @@ def test_boundaries_are_character_offsets_of_the_topics(style):
 
 def test_the_speed_peaks_at_the_boundaries():
     text, true = story([12, 20, 16])
-    assert [x.start for x in lowbow.segment(text, method="speed", sigma=0.05)] == [0, *true]
+    found = [x.start for x in lowbow.segment(text, method="speed", sigma=0.05)]
+    assert found == pytest.approx([0, *true], abs=50)  # one sentence
 
 
 def test_one_topic_is_one_segment_and_its_summary_is_the_sentence_most_like_all():

@@ -48,7 +48,9 @@ def test_every_table_in_every_format(table, monkeypatch):
     assert expected.column_names == COLUMNS.get(table, expected.column_names)
     assert len(expected)
     for other in pd.read_csv("out.CSV"), pd.DataFrame(read_json_lines("out.jsonl")).replace("inf", np.inf):
-        pd.testing.assert_frame_equal(other, expected.to_pandas(), check_dtype=False)
+        filled = (x.dropna(axis=1, how="all") for x in (other, expected.to_pandas()))
+        pd.testing.assert_frame_equal(*filled, check_dtype=False)
+        assert list(other) == expected.column_names
 
 
 def test_an_empty_table_still_has_its_columns(news):

@@ -104,9 +104,7 @@ def test_features_give_the_bhattacharyya_kernel(curves):
 
 
 def test_a_diffusion_kernel_that_is_not_positive_definite_is_shifted_and_says_so():
-    small = LowbowVectorizer(min_df=1, weighting="none", sigma=np.inf).fit_transform(
-        rows := texts(200, words=10, longest=6)
-    )
+    small = LowbowVectorizer(min_df=1, weighting="none").fit_transform(rows := texts(200, words=10, longest=6))
     lowest = np.linalg.eigvalsh(np.exp(-0.3 * pairwise_distances(small).astype(float) ** 2))[0]
     with pytest.warns(UserWarning, match="not positive definite"):
         shift = lowbow.CurveSVC("diffusion", gamma=0.3).fit(small, ["w0" in x for x in rows]).shift_

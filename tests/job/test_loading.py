@@ -29,7 +29,7 @@ def test_values_are_toml_and_a_bare_word_is_a_string():
     ("assignment", "message"),
     [
         ("curves.sigm=1", 'There is no setting "curves.sigm". Did you mean "curves.sigma"?'),
-        ("sigma=1", 'Did you mean "curves.sigma"?'),
+        ("sigma=1", 'Did you mean "curves.sigma" or "segments.sigma"?'),
         ("neighbours.k=1", 'Did you mean "neighbors"?'),
         ("tokens.min_df=1", 'Did you mean "vocabulary.min_df"?'),
         ("distance.zzz=1", "The keys here are: metric, matrix."),

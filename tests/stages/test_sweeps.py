@@ -83,9 +83,11 @@ def test_learning_curves_have_a_row_for_each_size_and_repeat_however_tasks_are_c
     assert large["accuracy_low"] > small["accuracy_high"]
     cut_small(DRAWS=1)  # no two draws then share their distances
     run("c.parquet", "apart", **settings)
-    assert overall(store="apart") == overall()
+    assert overall(store="apart", method="lowbow") == overall(
+        method="lowbow"
+    )  # the bags have ties, which may fall either way
     run("c.parquet", **{**settings, "evaluate": {**settings["evaluate"], "seed": 1}})
-    assert overall(store="apart") != overall()
+    assert overall(store="apart", method="lowbow") != overall(method="lowbow")
 
 
 def test_balanced_draws_have_as_many_of_each_class_on_both_sides():

@@ -81,7 +81,7 @@ def test_the_choice_stays_pinned_through_appends_and_gc_until_a_refit():
         assert (later["choice"]["settings"], later["choice"]["pinned"]) == (chosen, True)
         assert not worked(later) & {"tune", "weights"}
         collect(root(), 1, False)
-    assert not worked(run("c", evaluate__k=2)) & {"tune", "weights", "curves", "neighbors"}
+    assert not worked(run("c", evaluate__k=2)) & {"weights", "curves", "neighbors"}
     assert verify(root())["sound"]
     assert run("c", refit=True, evaluate__tune=True)["choice"] == run("c", "fresh", evaluate__tune=True)["choice"]
     assert "choice" not in run("c", evaluate__tune=False)

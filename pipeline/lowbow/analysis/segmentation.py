@@ -27,7 +27,8 @@ MOST_UNITS = 1000
 PRIOR, PRIOR_POWER = 0.2, 1.5
 """A word's prior is PRIOR * its count in the text ^ PRIOR_POWER. So frequent words say little, with no stop list."""
 
-SAMPLES = 100
+SAMPLES, SMOOTHING = 100, 30
+"""Of the curve whose speed is taken. Unsmoothed, it would leap whenever a new word comes into view."""
 
 
 class Segment(NamedTuple):
@@ -92,9 +93,10 @@ def _segments(text: str, edges: list[int], offsets: Numbers, words: Numbers, how
 def _fastest(offsets: Numbers, words: Numbers, weights: NDArray[np.float64], sigma: float) -> list[int]:
     """The units that start nearest to the peaks of the curve's speed, of those above its mean."""
     samples = even_samples("gaussian", sigma, SAMPLES + 1, "endpoints")
-    [speed] = calculus.speed(build_curves(offsets[[0, -1]], words.astype(np.int32), weights, samples, 0.0))
+    curve = build_curves(offsets[[0, -1]], words.astype(np.int32), weights**0.25, samples, SMOOTHING / len(weights))
+    [speed] = calculus.speed(curve)
     inner = speed[1:-1]
-    peaks = 1 + np.flatnonzero((inner > speed[:-2]) & (inner >= speed[2:]) & (inner > max(speed.mean(), 1e-3)))
+    peaks = 1 + np.flatnonzero((inner > speed[:-2]) & (inner >= speed[2:]) & (inner > max(speed.mean(), 1e-4)))
     nearest = np.abs(offsets[:, None] - (peaks + 0.5) / SAMPLES * len(words)).argmin(axis=0)
     return sorted(set(nearest.tolist()) - {0, len(offsets) - 1})
 

@@ -217,7 +217,7 @@ class DistanceSettings(Section):
 class SegmentSettings(Section):
     method: Method = "fit"
     penalty: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 0.75
-    sigma: Annotated[float, Field(ge=0.005, le=1, description="a number from 0.005 to 1")] = 0.02
+    sigma: Annotated[float, Field(ge=0.005, le=1, description="a number from 0.005 to 1")] = 0.03
     stored: Flag = False
 
     def segmenter(self, tokens: TokenSettings) -> Segmenter:
