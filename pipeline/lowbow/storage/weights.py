@@ -2,6 +2,8 @@
 
 import csv
 import io
+import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,6 +37,9 @@ def read_weights(path: Path) -> dict[str, float]:
         raise InputError(f"Cannot read the word weights {path}: {error}. Save the file again.") from error
     if not weights:
         raise InputError(f"{path} lists no word. Add some, or set curves.weighting otherwise.")
+    *others, (last, total) = weights.items()
+    if len(others) > 1 and last.casefold() in ("total", "sum") and math.isclose(total, sum(x for _, x in others)):
+        raise InputError(f'{path}: the last row, "{last}", looks like the sum of the others. Remove it, or move it up.')
     return weights
 
 
@@ -58,8 +63,20 @@ def _table_rows(path: Path) -> Iterator[tuple[str, str, str]]:
 
 
 def _text_rows(path: Path) -> Iterator[tuple[str, str, str]]:
+    separator, rows = _under_header(path)
+    commas = separator != "," and any("," in weight for _, _, weight in rows)
+    for where, word, weight in rows:
+        if commas and ("." in weight or (separator != ";" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", weight))):
+            raise InputError(
+                f'{path}, {where}: "{weight}" may have a decimal mark or a thousands mark. '
+                "Write all weights with a decimal point, and no other mark."
+            )
+        yield where, word, weight.replace(",", ".") if commas else weight
+
+
+def _under_header(path: Path) -> tuple[str, list[tuple[str, str, str]]]:
     """The header tells the separator, and whatever stands above it is a title."""
-    lines = io.StringIO(path.read_text("utf-8-sig"))
+    lines, found = io.StringIO(path.read_text("utf-8-sig")), []
     for above, line in enumerate(iter(lines.readline, ""), 1):
         for separator in ",;\t|":
             header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -72,9 +89,8 @@ def _text_rows(path: Path) -> Iterator[tuple[str, str, str]]:
                         f'{path}, {where}: there are more cells than columns. Quote those with "{separator}".'
                     )
                 if any(cells) and _columns(cells) != columns:
-                    word, weight = (cells[x] for x in columns)
-                    yield where, word, weight.replace(",", ".") if separator == ";" else weight
-            return
+                    found.append((where, cells[columns[0]], cells[columns[1]]))
+            return separator, found
     raise InputError(f"{path} has no header. {_SHAPE}")
 
 
