@@ -1,11 +1,14 @@
 """Segmentation on Choi's documents, with the number of segments unknown.
 
-python benchmarks/segments.py
+python benchmarks/segments.py [--choose]
 
-Settings are tried on the subsets 3-5, 6-8 and 9-11. Only the defaults are then scored on 3-11.
+Settings are tried on the subsets 3-5, 6-8 and 9-11, and on documents of other lengths that are made of their excerpts.
+Only the defaults are then scored on 3-11, unless --choose is given.
 """
 
-from itertools import product
+import sys
+from collections import defaultdict
+from itertools import chain, pairwise, product
 from unittest.mock import patch
 
 import numpy as np
@@ -34,16 +37,41 @@ def score(rows: list[dict], **settings: dict) -> float:
     )
 
 
+def mixed(rows: list[dict], segments: int, count: int) -> list[dict]:
+    """New documents of so many of these rows' excerpts, none twice."""
+    rng, excerpts = np.random.default_rng(segments), defaultdict(list)
+    for row in rows:
+        lines = row["text"].split("\n")
+        for start, stop in pairwise([0, *row["boundaries"], len(lines)]):
+            excerpts[lines[start]].append(lines[start:stop])
+    sources = list(excerpts.values())
+    drawn = [
+        [sources[x][rng.integers(len(sources[x]))] for x in rng.permutation(len(sources))[:segments]]
+        for _ in range(count)
+    ]
+    return [{"text": "\n".join(chain(*x)), "boundaries": np.cumsum([*map(len, x)])[:-1].tolist()} for x in drawn]
+
+
 def main() -> None:
     rows = pq.read_table(corpora.FOLDER / "choi.parquet").to_pylist()
     others, held_out = ([row for row in rows if (row["subset"] == "3-11") == test] for test in (False, True))
+    sets = [others[::3], mixed(others, 10, 200), mixed(others, 3, 100), mixed(others, 40, 15)]
     fits = {}
-    for power, prior, penalty in product((0.5, 1, 1.5, 2), (0.1, 0.2, 0.4, 0.8, 1.6), (0.25, 0.5, 0.75, 1.0, 1.5)):
-        with patch.multiple(segmentation, PRIOR=prior, PRIOR_POWER=power):
-            fits[power, prior, penalty] = score(others, segments={"penalty": penalty})
-    speeds = {x: score(others, segments={"method": "speed", "sigma": x}) for x in (0.02, 0.03, 0.04, 0.06)}
-    for name, tried in ("fit (power, prior, penalty)", fits), ("speed (sigma)", speeds):
-        print(f"The best for {name}:", ", ".join(f"{x} {tried[x]:.1f}%" for x in sorted(tried, key=tried.get)[:3]))
+    ratios = {2: 2500, 2.5: 3500, 3: 5000}  # the best mass is close to these times the prior
+    for power, prior, factor, penalty in product(ratios, (0.15, 0.25), (0.85, 1, 1.2, 1.4), (2.5, 4)):
+        mass = round(prior * ratios[power] * factor)
+        with patch.multiple(segmentation, PRIOR=prior, PRIOR_POWER=power, MASS=mass):
+            fits[power, prior, mass, penalty] = [round(score(x, segments={"penalty": penalty}), 1) for x in sets]
+    speeds = {
+        sigma: [round(score(x, segments={"method": "speed", "sigma": sigma}), 1) for x in sets]
+        for sigma in (0.02, 0.03, 0.04, 0.06)
+    }
+    print("Pk on the other subsets, and on 10, 3 and 40 of their excerpts")
+    for name, tried in ("fit (power, prior, mass, penalty)", fits), ("speed (sigma)", speeds):
+        for setting in sorted(tried, key=lambda x: np.average(tried[x], weights=[len(x) for x in sets]))[:5]:
+            print(name, setting, tried[setting])
+    if "--choose" in sys.argv:
+        return
     for method, tokens in product(("fit", "speed"), ({}, {"stop_words": "english", "stem": "english"})):
         error = score(held_out, segments={"method": method}, tokens=tokens)
         print(f"3-11, {method}, {tokens or 'plain words'}: {error:.1f}%")

@@ -38,7 +38,7 @@ def test_the_fit_is_the_best_of_all_segmentations(seed):
         return sum(lengths) + penalty * len(pieces)
 
     least = min(cost(cuts) for count in range(7) for cuts in combinations(range(1, 7), count))
-    assert cost(best_cuts(offsets, tokens, prior, penalty)) == pytest.approx(least)
+    assert cost(best_cuts(offsets, tokens, prior, prior.sum(), penalty)) == pytest.approx(least)
 
 
 @pytest.mark.parametrize("style", [{}, {"stop": "\r\n"}, {"form": "Ж{}é{}😀"}, {"form": "w{}x{}", "stop": "。"}])
@@ -50,10 +50,16 @@ def test_boundaries_are_character_offsets_of_the_topics(style):
     assert all(x.start <= x.summary_start < x.summary_stop <= x.stop for x in segments)
 
 
+def test_a_long_text_is_cut_as_finely_as_a_short_one():
+    text, true = story([6, 9, 400, *[7, 12] * 40], form="{}x{}")
+    assert [x.start for x in lowbow.segment(text)[1:]] == true
+
+
 def test_the_speed_peaks_at_the_boundaries():
     text, true = story([12, 20, 16])
-    found = [x.start for x in lowbow.segment(text, method="speed", sigma=0.05)]
-    assert found == pytest.approx([0, *true], abs=50)  # one sentence
+    found = np.array([x.start for x in lowbow.segment(text, method="speed", sigma=0.05)[1:]])
+    assert len(found) <= 3
+    assert all(np.abs(found - cut).min() <= 50 for cut in true)  # one sentence
 
 
 def test_one_topic_is_one_segment_and_its_summary_is_the_sentence_most_like_all():

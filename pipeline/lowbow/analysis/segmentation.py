@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.geometry import calculus
@@ -17,15 +18,22 @@ from lowbow.geometry.curves import build_curves
 from lowbow.geometry.kernels import even_samples
 from lowbow.text.sentences import sentence_starts
 from lowbow.text.tokenizer import Tokenizer, tokenize
+from lowbow.text.tokens import rename
 
 Method = Literal["fit", "speed"]
 Numbers = NDArray[np.int64]
 
-MOST_UNITS = 1000
-"""Places at which a text may be cut. The fit's time grows with these times the tokens."""
+WINDOW = 2500
+"""Tokens that are fitted at a time. The constants below suit that scale, and the time grows with the length."""
 
-PRIOR, PRIOR_POWER = 0.2, 1.5
-"""A word's prior is PRIOR * its count in the text ^ PRIOR_POWER. So frequent words say little, with no stop list."""
+PRIOR, PRIOR_POWER, MASS = 0.15, 3.0, 1050
+"""A word's prior is PRIOR * its spread ^ PRIOR_POWER, and all words of the language together have about MASS."""
+
+STRETCHES = 5
+"""A word's spread is about the number of these that it occurs in. So words that are everywhere need no stop list."""
+
+STEM = 5
+"""Characters of a word that count: a rough stemmer for any language."""
 
 SAMPLES, SMOOTHING = 100, 30
 """Of the curve whose speed is taken. Unsmoothed, it would leap whenever a new word comes into view."""
@@ -52,7 +60,9 @@ def segment_all(texts: Sequence[str], how: Segmenter) -> Iterator[list[Segment]]
     """Segments cover a text. One without a token has none."""
     edges = [[*sentence_starts(text), len(text)] for text in texts]
     sentences = [text[a:b] for text, own in zip(texts, edges, strict=True) for a, b in pairwise(own)]
-    tokens = tokenize(pa.array(sentences, pa.large_string()), replace(how.tokenizer, max_tokens=None))
+    ngram = how.tokenizer.ngram if how.tokenizer.kind == "char" else (1, 1)
+    tokens = tokenize(pa.array(sentences, pa.large_string()), replace(how.tokenizer, ngram=ngram, max_tokens=None))
+    tokens = rename(tokens, pc.utf8_slice_codeunits(tokens.words, 0, STEM))
     stop = 0
     for text, own in zip(texts, edges, strict=True):
         start, stop = stop, stop + len(own) - 1
@@ -64,21 +74,17 @@ def _segments(text: str, edges: list[int], offsets: Numbers, words: Numbers, how
     """Sentence i is `text[edges[i]:edges[i + 1]]`, and has the tokens `words[offsets[i]:offsets[i + 1]]`."""
     if not len(words):
         return
-    filled = np.flatnonzero(np.diff(offsets))
-    units = filled[:: -(-len(filled) // MOST_UNITS)]  # the sentences that a segment may start with
+    units = np.flatnonzero(np.diff(offsets))  # the sentences that a segment may start with
     unit_offsets = np.append(offsets[units], len(words))
 
     pairs, counts = np.unique(np.repeat(np.arange(len(edges) - 1), np.diff(offsets)) << 32 | words, return_counts=True)
     sentence_of, word_of = pairs >> 32, pairs & 0xFFFFFFFF
-    weights = np.log((1 + len(filled)) / np.bincount(word_of)) ** 2  # as idf does, with sentences for documents
+    weights = np.log((1 + len(units)) / np.bincount(word_of)) ** 2  # as idf does, with sentences for documents
 
     if len(units) == 1:
         cuts = []
     elif how.method == "fit":
-        from lowbow.geometry.pieces import best_cuts  # which loads numba
-
-        prior = PRIOR * np.bincount(words) ** PRIOR_POWER
-        cuts = best_cuts(unit_offsets, words, prior, how.penalty * np.log(len(words)))
+        cuts = _fitted(unit_offsets, words, how.penalty)
     else:
         cuts = _fastest(unit_offsets, words, weights, how.sigma)
 
@@ -88,6 +94,31 @@ def _segments(text: str, edges: list[int], offsets: Numbers, words: Numbers, how
         sentence = text[edges[best] : edges[best + 1]]
         start = edges[best] + len(sentence) - len(sentence.lstrip())
         yield Segment(edges[first], edges[last], start, start + len(sentence.strip()))
+
+
+def _fitted(offsets: Numbers, words: Numbers, penalty: float) -> list[int]:
+    """The units at which the best fit cuts. Windows overlap, and the cuts near a window's end are dropped."""
+    from lowbow.geometry.pieces import best_cuts  # which loads numba
+
+    cuts, start, last = [], 0, len(offsets) - 1
+    while True:
+        half, sure, stop = (min(last, int(offsets.searchsorted(offsets[start] + x * WINDOW))) for x in (0.5, 0.75, 1))
+        stop = last if offsets[-1] - offsets[start] < 1.5 * WINDOW else stop
+        own = np.unique(words[offsets[start] : offsets[stop]], return_inverse=True)[1]
+        prior = PRIOR * _spreads(own) ** PRIOR_POWER
+        mass = MASS * (len(own) / WINDOW) ** 0.2
+        found = [start + x for x in best_cuts(offsets[start : stop + 1] - offsets[start], own, prior, mass, penalty)]
+        cuts += [x for x in found if x <= sure or stop == last]
+        if stop == last:
+            return cuts
+        start = max([half, *cuts[-1:]])
+
+
+def _spreads(words: Numbers) -> NDArray[np.float64]:
+    """Each token adds its distance from the last of its word, in stretches, up to one."""
+    order = np.argsort(words, kind="stable")
+    gaps = np.where(np.diff(words[order], prepend=-1) > 0, len(words), np.diff(order, prepend=0))
+    return np.bincount(words[order], np.minimum(1, gaps * STRETCHES / len(words))).astype(np.float64)
 
 
 def _fastest(offsets: Numbers, words: Numbers, weights: NDArray[np.float64], sigma: float) -> list[int]:

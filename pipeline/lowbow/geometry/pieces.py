@@ -12,16 +12,17 @@ from lowbow.ragged import offsets_of, spans
 
 
 def best_cuts(
-    offsets: NDArray[np.int64], tokens: NDArray[np.int64], prior: NDArray[np.float64], penalty: float
+    offsets: NDArray[np.int64], tokens: NDArray[np.int64], prior: NDArray[np.float64], mass: float, penalty: float
 ) -> list[int]:
     """The units at which the later pieces start, if each piece costs `penalty` more.
 
-    Unit i is `tokens[offsets[i]:offsets[i + 1]]`, and the words are numbered from 0 as in `prior`.
+    Unit i is `tokens[offsets[i]:offsets[i + 1]]`, and the words are numbered from 0 as in `prior`. `mass` is the
+    sum of all priors, of the words that do not occur too.
     """
     counts = np.bincount(tokens, minlength=len(prior))
     firsts = offsets_of(counts)[:-1]
     gains = np.log(spans(np.zeros_like(counts), counts) + np.repeat(prior, counts))  # [word, its count so far]
-    lengths = np.append(0, np.cumsum(np.log(np.arange(len(tokens)) + prior.sum())))
+    lengths = np.append(0, np.cumsum(np.log(np.arange(len(tokens)) + mass)))
     least, starts = np.full(len(offsets), np.inf), np.zeros(len(offsets), np.int64)
     _fit(np.array(offsets), np.array(tokens), firsts, firsts.copy(), gains, lengths, float(penalty), least, starts)
     cuts, unit = [], starts[-1]
