@@ -20,6 +20,7 @@ from lowbow.stages.catalog import select
 from lowbow.stages.layout import Layout, Search, budget, count_blocks, waves
 from lowbow.stages.lists import no_lists, plan_gathers
 from lowbow.storage import manifests
+from lowbow.storage.formats import Decoding
 from lowbow.storage.parts import Part
 from lowbow.storage.records import Record
 from lowbow.storage.sources import find_sources
@@ -57,7 +58,7 @@ def files_of(part: Part) -> int:
 def plan(root: Path, factor: int) -> Plan:
     [manifest], done = manifests.current(root), {part.receipt["task"]: part for part in parts_of(root)}
     job, k = load_job(None, {"store": str(root)}), manifest.settings["neighbors"]["k"]
-    sources = find_sources(Path(manifest.corpus["path"]), root, remember=False) * factor
+    sources = find_sources(Path(manifest.corpus["path"]), root, False, Decoding()) * factor
     tokens = manifest.parts(root, "tokens") * factor
     tokens = [Imagined(root, "tokens", str(number), part.facts()) for number, part in enumerate(tokens)]
     everyone = select(done["catalog"], "all")

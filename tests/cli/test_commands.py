@@ -84,7 +84,7 @@ def test_status(news):
 BAD = [
     ("run absent.parquet", "absent.parquet does not exist"),
     ("run 'absent/*.parquet'", "absent does not exist"),
-    ("run '*.pq'", "has no Parquet file"),
+    ("run '*.pq'", "has no Parquet, CSV"),
     ("run s.lowbow", "is a lowbow store, not a corpus"),
     ("run body.parquet", 'body.parquet has no column "text". It has: id, body. Set corpus.text = "body".'),
     ("run news.parquet --set corpus.label=queue", 'news.parquet has no column "queue"'),

@@ -1,4 +1,5 @@
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -98,6 +99,13 @@ def test_votes_and_machines_agree_with_scikit_learn(curves):
         assert ours.decision_function(curves[60:]) == pytest.approx(theirs, abs=5e-3)
 
 
+def test_machines_that_are_fitted_at_once_are_the_same():
+    many, labels = LowbowVectorizer().fit_transform(texts(3000)), np.random.default_rng(0).integers(4, size=3000)
+    with ThreadPoolExecutor(4) as pool:
+        fits = list(pool.map(lambda _: lowbow.CurveSVC().fit(many, labels).decision_function(many[:20]), range(4)))
+    assert all(np.array_equal(fits[0], other) for other in fits)
+
+
 def test_features_give_the_bhattacharyya_kernel(curves):
     x, dense = features(curves[:9], "fisher"), curves[:9].toarray()
     assert (x @ x.T).toarray() == pytest.approx(np.cos(simplex.distance(dense[:, None], dense)).mean(axis=2), abs=1e-6)
@@ -139,6 +147,13 @@ def test_densities_follow_their_definitions(curves):
     scores = lowbow.CurveDensity(gamma=9).fit(curves[:60]).score_samples(curves[60:])
     assert scores == pytest.approx(np.log(masses.sum(axis=1) / 60), abs=1e-3)
     assert mean_curve(curves).toarray()[0] == pytest.approx(simplex.frechet_mean(curves.toarray()), abs=1e-6)
+
+
+@pytest.mark.parametrize("model", ["density", "gaussian"])
+def test_a_density_is_unsure_of_random_labels(model):
+    rows, labels = texts(500), np.random.default_rng(0).integers(2, size=400)
+    fitted = make_pipeline(LowbowVectorizer(), lowbow.CurveDensityClassifier(model)).fit(rows[:400], labels)
+    assert fitted.predict_proba(rows[400:]).max(axis=1).mean() < 0.7
 
 
 @pytest.mark.parametrize("model", ["density", "gaussian"])

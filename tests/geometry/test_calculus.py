@@ -66,8 +66,9 @@ def test_too_few_samples_are_refused():
 
 
 @pytest.mark.parametrize("metric", ["fisher", "hellinger", "euclidean", "cosine"])
-def test_warping_within_no_window_is_the_plain_distance(metric):
-    curves = curves_of([*texts(12, words=20), ""], smoothing=0.001)
+@pytest.mark.parametrize("samples", [5, [{"sigma": np.inf, "weight": 9}, {"mu": 0, "sigma": 0.05}]])
+def test_warping_within_no_window_is_the_plain_distance(metric, samples):
+    curves = curves_of([*texts(12, words=20), ""], smoothing=0.001, samples=samples)
     plain = pairwise_distances(curves, metric=metric)
     assert warped_distances(curves, metric=metric, window=0) == pytest.approx(plain, abs=2e-5)
     assert (warped_distances(curves, metric=metric) <= plain + 2e-5).all()

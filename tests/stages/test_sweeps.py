@@ -1,5 +1,6 @@
 from collections import Counter
 from math import inf
+from pathlib import Path
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import lowbow
 from corpus import TOPICS, messages, openings, run, tables, worked, write
 from lowbow import InputError
+from lowbow.analysis import classifier
 from lowbow.experiments.draws import Recipe
 from lowbow.stages import sizes
 from lowbow.stages.examples import read_examples
@@ -100,6 +102,24 @@ def test_balanced_draws_have_as_many_of_each_class_on_both_sides():
     assert np.bincount(examples.labels.codes[test]).tolist() == [min(Counter(messages(200)["label"]).values()) - 10] * 3
     assert not set(train) & set(test)
     assert overall()[0]["support"] == len(test)
+
+
+def test_a_balanced_size_must_leave_each_class_a_row_to_score():
+    write("c.parquet", {"text": messages(60)["text"], "label": ["a"] * 10 + ["b"] * 50})
+    with pytest.raises(InputError, match="leaves a class no row"):
+        run("c.parquet", evaluate={"train_sizes": [20], "balanced": True})
+
+
+def test_draws_that_are_all_alike_keep_their_own_interval(news):
+    run(news, evaluate={"train_sizes": [80], "repeats": 3})
+    assert all(row["accuracy_high"] - row["accuracy_low"] > 0.04 for row in overall("sweep"))
+
+
+def test_a_model_of_a_sweep_that_is_too_large_is_refused_before_any_work(news, monkeypatch):
+    monkeypatch.setattr(classifier, "MOST_DENSITY_ROWS", 50)
+    with pytest.raises(InputError, match="at most 50"):
+        run(news, evaluate__model=["knn", "density"])
+    assert not Path("s.lowbow/receipts/tokens").exists()
 
 
 def test_classes_leave_other_rows_out_of_the_vote_and_rebuild_no_curves(news):

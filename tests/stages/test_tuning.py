@@ -62,11 +62,41 @@ def test_without_a_split_random_labels_score_as_chance(settings):
     assert scores["accuracy"] < 0.62
 
 
+def test_a_pinned_result_never_scores_the_rows_that_taught_it(caplog):
+    columns = {
+        "id": range(600),
+        "text": texts(600, words=3000),
+        "label": np.random.default_rng(0).integers(2, size=600),
+    }
+    write("c.parquet", {**columns, "split": ["train"] * 400 + ["test"] * 200})
+    run("c.parquet", curves__label_power=2)
+    write("c.parquet", {**columns, "split": ["test"] * 200 + ["train"] * 300 + ["test"] * 100})
+    moved = run("c.parquet", curves__label_power=2, evaluate__baselines=True)["evaluation"]
+    assert (moved["scored"] <= 105, moved["accuracy"] < 0.65, "are not scored" in caplog.text) == (True, True, True)
+    assert moved["compared"][0]["accuracy"] < 0.65
+
+    write("c.parquet", {**columns, "split": ["train"] * 600})
+    run("c.parquet", "all", curves__label_power=2)
+    unsplit = [run("c.parquet", x, curves__label_power=2, corpus__split=False)["evaluation"] for x in ("all", "fresh")]
+    assert unsplit[0] == unsplit[1]
+
+
+def test_new_labels_under_pinned_weights_and_a_refit_that_ends_tuning_are_told_of(caplog):
+    columns = messages(90)
+    run(write("c.parquet", columns), evaluate__tune=True)
+    assert run(write("c.parquet", {**columns, "label": columns["label"][::-1]}))["pinned"]
+    assert "another label now. Run with --refit --tune" in caplog.text
+    assert "choice" not in run("c.parquet", refit=True)
+    assert "Add --tune" in caplog.text
+
+
 def test_what_the_job_sets_is_left_alone():
     write("c.parquet", openings(120))
     settings = run("c.parquet", evaluate={"tune": True, "k": 7}, curves={"sigma": inf, "weighting": "none"})["settings"]
     assert [settings["curves"][x] for x in ("sigma", "samples", "label_power")] == ["inf", 5, 0]
     assert settings["evaluate"]["k"] == 7
+    even = run("c.parquet", evaluate__tune=True, curves__samples=3)["settings"]["curves"]
+    assert (even["samples"], even["sigma"] != "inf") == (3, True)
     swept = run("c.parquet", evaluate={"tune": True, "k": [2, 4]}, curves__sigma=[inf, 0.25])["settings"]
     assert (swept["curves"]["sigma"], swept["evaluate"]["k"] in (2, 4)) == (0.25, True)
 

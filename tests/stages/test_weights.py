@@ -54,6 +54,15 @@ def test_exported_weights_can_be_given_back(news, suffix):
     )
 
 
+@pytest.mark.parametrize("tokens", [{"kind": "char", "ngram": 2}, {"kind": "whitespace"}])
+def test_words_with_spaces_or_signs_come_back_from_a_csv(tokens):
+    write("c.parquet", {"text": ["a = b - c", "=x + b @ c", "a - =x", "b = c +", "@ a"]})
+    run("c.parquet", "first", tokens=tokens)
+    lowbow.open_store("first").export("vocabulary", "w.csv")
+    run("c.parquet", tokens=tokens, curves__weighting="w.csv")
+    assert weights() == weights("first")
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -48,7 +48,7 @@ def described(table: pa.Table, about: Mapping[str, Any]) -> pa.Table:
 
 
 def over_repeats(table: pa.Table) -> pa.Table:
-    """One setting's means. The interval is Student's, of the mean over draws. A single draw keeps its own."""
+    """One setting's means. The interval is Student's, of the mean over draws. Draws that do not vary keep their own."""
     import pyarrow.compute as pc
     from scipy import special
 
@@ -69,8 +69,8 @@ def over_repeats(table: pa.Table) -> pa.Table:
             "class": groups["class"],
             "repeats": count,
             "accuracy": mean,
-            "accuracy_low": np.where(count > 1, np.maximum(0, mean - reach), groups["accuracy_low_mean"]),
-            "accuracy_high": np.where(count > 1, np.minimum(1, mean + reach), groups["accuracy_high_mean"]),
+            "accuracy_low": np.where(reach > 1e-9, np.maximum(0, mean - reach), groups["accuracy_low_mean"]),
+            "accuracy_high": np.where(reach > 1e-9, np.minimum(1, mean + reach), groups["accuracy_high_mean"]),
             "accuracy_deviation": groups["accuracy_stddev"],
             **{name: groups[f"{name}_mean"] for name in averaged[3:]},
         }

@@ -1,5 +1,6 @@
 """Take a locked store from its last result to the next, and mend whatever damage lies on the way."""
 
+import logging
 from dataclasses import replace
 
 from lowbow.api.following import last_finished, unfinished
@@ -11,6 +12,8 @@ from lowbow.stages.plan import Corpus, Run, new_manifest, restore_catalog, run_s
 from lowbow.storage import files, manifests, repair
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import DamageError, Part, all_parts
+
+log = logging.getLogger(__name__)
 
 TABLES = ("catalog", "vocabulary", "weights", "census", "neighbors", "segments", "predictions", "scores", "study")
 """The outputs that exports read. They are small beside the curves, so a run checks those that it did not write."""
@@ -27,6 +30,9 @@ def drive(job: Job, corpus: Corpus, until: str, refit: bool, runner: Runner, jou
     mended = manifests.mend(root) + repair.withdraw(repair.marked(root))
     earlier = manifests.current(root)
     unreported = {record["committed"] for record in unfinished(root) if "committed" in record}
+
+    if refit and job.evaluate.tune is None and earlier and earlier[0].settings["evaluate"].get("tune"):
+        log.warning("The store was tuned, and --refit starts as a fresh one would. Add --tune to tune it again.")
 
     met: list[Part] = []
     while True:

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lowbow.api.tables import Result
+from lowbow.api.result import Result
+from lowbow.api.tables import batches
 from lowbow.errors import InputError
 from lowbow.storage import exports, folder
 from lowbow.storage.files import Location, locate
+from lowbow.storage.formats import is_table
 from lowbow.storage.listing import would_list
 
 PAIR_BYTES = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}
@@ -32,7 +34,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> 
                 upper = ((i * side, j * side, tiles.read(i, j)) for i in range(count) for j in range(i, count))
                 exports.write_matrix(path, size, side, upper)
                 return size
-        return exports.write_table(path, result.batches(table, ids))
+        return exports.write_table(path, batches(result, table, ids))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 
@@ -44,5 +46,6 @@ def _check_target(result: Result, path: Location) -> None:
     if real.is_relative_to(root / "parts"):
         raise InputError(f"{path} is among the store's own files. Export to a place outside it.")
     corpus = result.manifest.corpus["path"]
-    if corpus and exports.suffix_of(path) == ".parquet" and would_list(locate(corpus), path):
+    of_tables = any(is_table(file["name"]) for file in result.manifest.corpus["files"])
+    if corpus and (of_tables or exports.suffix_of(path) == ".parquet") and would_list(locate(corpus), path):
         raise InputError(f"{path} is, or would become, a file of the corpus {corpus}. Export to a place outside it.")

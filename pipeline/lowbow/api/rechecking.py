@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.analysis import definitions
-from lowbow.api.tables import Result
+from lowbow.api.result import Result
 from lowbow.storage.records import Record
 
 QUERIES = 40

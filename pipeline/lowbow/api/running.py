@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -23,6 +23,7 @@ from lowbow.stages.learning import files_of, learns_from_labels
 from lowbow.stages.plan import Corpus
 from lowbow.storage import columns, folder, manifests, memory, repair, sources
 from lowbow.storage.files import Location
+from lowbow.storage.formats import Decoding
 from lowbow.storage.manifests import STAGES
 from lowbow.storage.records import Record
 
@@ -39,7 +40,7 @@ def run(
 ) -> Store:
     """Do whatever the store lacks of a job, and return the store.
 
-    `corpus` is a Parquet file, folder, glob or s3:// URL, a job file (.toml), or an Arrow table or data frame.
+    `corpus` is a file, folder, glob or s3:// URL, a job file (.toml), or an Arrow table or data frame.
     `settings` are job-file keys, as in {"curves.sigma": 0.1}. `until` names the last stage to run, `tune` chooses
     settings on the training rows, and `refit` fits the vocabulary again on a corpus that has changed. The work is done
     in threads, on the Dask `client`, or where the `cluster` settings say.
@@ -52,7 +53,7 @@ def run(
     else:
         job = load_job(None, settings)
         named = [getattr(job.corpus, role) or role for role in columns.ROLES[1:]]
-        execute(job, rows=memory.as_table(corpus, job.corpus.text, named), until=until, refit=refit, client=client)
+        execute(job, rows=memory.as_tables(corpus, job.corpus.text, named), until=until, refit=refit, client=client)
     return Store(str(store_of(job)))
 
 
@@ -61,10 +62,14 @@ def store_of(job: Job) -> Location:
     return job.store
 
 
+def decoding_of(job: Job) -> Decoding:
+    return Decoding(job.corpus.text, job.corpus.encoding, job.corpus.on_invalid_utf8 == "replace")
+
+
 def execute(
     job: Job,
     *,
-    rows: pa.Table | None = None,
+    rows: Iterator[pa.Table] | None = None,
     until: str | None = None,
     refit: bool = False,
     client: Any = None,
@@ -101,7 +106,7 @@ def inspect(job: Job, path: Location | None = None, remember: bool = True) -> Co
     """Check the corpus's files and columns, before any work."""
     path = path or job.corpus.path
     assert path is not None, "load_job refuses a job file without a corpus"
-    files = sources.find_sources(path, store_of(job).absolute(), remember)
+    files = sources.find_sources(path, store_of(job).absolute(), remember, decoding_of(job))
     filled = [file for file in files if file.rows]
     if not filled:
         raise InputError(f"{path} has no rows. Give a corpus with at least one document.")

@@ -2,25 +2,32 @@
 
 import logging
 import os
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from lowbow.api.explaining import explain
 from lowbow.api.exporting import export
 from lowbow.api.following import last_finished, last_run
 from lowbow.api.paths import graph_distances
+from lowbow.api.queries import read_queries
+from lowbow.api.result import Result
+from lowbow.api.searching import Finder
 from lowbow.api.summary import result_summary
-from lowbow.api.tables import TABLES, Result
+from lowbow.api.tables import TABLES, batches
 from lowbow.engine.lazy import tiled_array
 from lowbow.errors import InputError, choices, listing
 from lowbow.storage import folder, manifests
+from lowbow.storage.decoding import checked_text
 from lowbow.storage.files import locate
 from lowbow.storage.records import digest
 
 log = logging.getLogger(__name__)
 
-BY_ROW = ("neighbors", "predictions", "segments", "summaries", "skipped")
+BY_ROW = ("neighbors", "predictions", "segments", "summaries", "skipped", "duplicates", "leaks", "doubts")
 
 
 def open_store(path: str | os.PathLike[str]) -> "Store":
@@ -39,7 +46,42 @@ class Store:
         self._manifests = manifests.current(self._root)
 
     def __repr__(self) -> str:
-        return f"<Store {self.path}: {f'result {self._manifests[0].number}' if self._manifests else 'no result yet'}>"
+        if not self._manifests:
+            return f"<Store {self.path}: no result yet>"
+        summary = result_summary(self._root, self._manifests[0])
+        counts = [f"{summary[name]:,} {name}" for name in ("documents", "skipped", "words") if summary[name]]
+        accuracy = summary.get("evaluation", {}).get("accuracy")
+        scores = [] if accuracy is None else [f"accuracy {accuracy:.1%}"]
+        return f"<Store {self.path}: {', '.join([f'result {self._manifests[0].number}', *counts, *scores])}>"
+
+    def search(
+        self, text: str | None = None, k: int = 10, *, id: Any = None, corpus: str | os.PathLike[str] | None = None
+    ) -> pa.Table:
+        """rank, id, distance, text (its start): the k nearest to a text, to a stored document, or to a corpus's rows.
+
+        With a corpus, `query_id` comes first. The search is exact.
+        """
+        if sum(x is not None for x in (text, id, corpus)) != 1:
+            raise InputError("A search needs one thing to look for. Give a text, an id or a corpus.")
+        if corpus is not None:
+            return self._finder.by_rows(*read_queries(self._finder.result, os.fspath(corpus)), k)
+        return self._finder.by_id(id, k) if text is None else self._finder.by_text(checked_text(text), k)
+
+    def explain(self, id: Any, other_id: Any) -> pa.Table:
+        """position, sigma, weight, distance for each sample, and the words that are `shared` or set either apart."""
+        return explain(self._result("distances"), id, other_id)
+
+    def duplicates(self, max_distance: float | None = None) -> pa.Table:
+        """id, cluster (from 1), for each document that has a near copy."""
+        return self._table("duplicates", max_distance)
+
+    def leaks(self, max_distance: float | None = None) -> pa.Table:
+        """id, cluster, train_id, for each test row whose cluster of near copies has a training row."""
+        return self._table("leaks", max_distance)
+
+    def doubts(self) -> pa.Table:
+        """id, label, suggested, share, voters, for each row whose neighbours agree on another label."""
+        return self._table("doubts")
 
     def neighbors(self) -> pa.Table:
         """id, rank (from 1), neighbor_id, distance."""
@@ -103,12 +145,22 @@ class Store:
             }
         return status | {"run": last_run(self._root)}
 
-    def export(self, table: str, path: str | os.PathLike[str], *, new: bool = False, since: int | None = None) -> int:
+    def export(
+        self,
+        table: str,
+        path: str | os.PathLike[str],
+        *,
+        new: bool = False,
+        since: int | None = None,
+        max_distance: float | None = None,
+    ) -> int:
         """Write a table as .parquet, .csv or .jsonl, or the distances as .zarr. Returns the number of rows.
 
         `new` keeps the rows that the last run added or corrected, and `since` those of all results after that number.
         """
-        result = self._result(table)
+        result = replace(self._result(table), max_distance=max_distance)
+        if max_distance is not None and table not in ("duplicates", "leaks"):
+            raise InputError(f"--max-distance is for duplicates and leaks. Export {table} without it.")
         ids = self._new_ids(result, table, since) if new or since is not None else None
         return export(result, table, locate(path), ids)
 
@@ -129,8 +181,15 @@ class Store:
             return result.ids[:0]
         return result.new_ids()
 
-    def _table(self, name: str) -> pa.Table:
-        return pa.concat_tables(self._result(name).batches(name))
+    def _table(self, name: str, max_distance: float | None = None) -> pa.Table:
+        return pa.concat_tables(batches(replace(self._result(name), max_distance=max_distance), name))
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._result("distances"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_finder"}
 
     def _result(self, table: str) -> Result:
         """The newest result that went far enough to have `table`."""

@@ -38,7 +38,7 @@ def result_summary(root: Location, manifest: Manifest) -> Record:
         "skipped_reasons": census.get("reasons"),
         "words": words.get("words"),
         "unknown_share": census.get("unknown_share"),
-        "pinned": manifest.fit.get("pinned", False),
+        "pinned": any(pin.get("pinned") for pin in (manifest.fit, *manifest.examples.values())),
         "settings": manifest.settings,
     }
     if search := manifest.searches.get("neighbors"):
@@ -107,6 +107,8 @@ def warn_of_problems(root: Location, manifest: Manifest) -> None:
             'The kernel "laplace" always is.',
             shift,
         )
+    if alike := catalog.get("alike"):
+        log.warning('The labels "%s" and "%s" count as two classes. If they are one, spell them alike.', *alike)
     if "label" in names and not catalog["labels"]:
         log.warning('Column "%s" holds no label, so nothing is evaluated.', names["label"])
     unused = catalog["rows"] - catalog["roles"]["train"]["rows"] - catalog["roles"]["asked"]["rows"]

@@ -1,99 +1,34 @@
 """The tables of a result, each as a stream of batches with the corpus's own ids."""
 
-import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lowbow.analysis import results
-from lowbow.errors import InputError, LowbowError
+from lowbow.api import duplicates
+from lowbow.api.result import Result
+from lowbow.errors import InputError
 from lowbow.geometry.kernels import attention
-from lowbow.job.schema import Job
-from lowbow.job.validation import validate
 from lowbow.stages import segments
-from lowbow.stages.catalog import new_rows
 from lowbow.stages.corpus import texts_of
-from lowbow.stages.distances import Tiles, open_tiles
 from lowbow.stages.lists import read_lists
 from lowbow.stages.studies import describe
 from lowbow.stages.vocabulary import read_vocabulary
-from lowbow.stages.weights import values_of
-from lowbow.storage import manifests
-from lowbow.storage.columns import TEXT, is_list
-from lowbow.storage.files import Location
-from lowbow.storage.manifests import Manifest
+from lowbow.storage.columns import TEXT
 from lowbow.storage.parts import Part
-
-log = logging.getLogger(__name__)
 
 BATCH_ROWS = 1 << 19
 
 
-@dataclass(frozen=True)
-class Result:
-    root: Location
-    manifest: Manifest
-
-    def parts(self, name: str) -> list[Part]:
-        return self.manifest.parts(self.root, name)
-
-    def part(self, name: str) -> Part:
-        return self.parts(name)[0]
-
-    @cached_property
-    def ids(self) -> pa.Array:
-        return self.part("catalog").table("documents", ["id"])["id"].combine_chunks()
-
-    def job(self, *sections: str) -> Job:
-        """With the result's settings in some sections."""
-        return validate(Job, {name: self.manifest.settings.get(name, {}) for name in sections})
-
-    def tiles(self) -> Tiles:
-        return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
-
-    def new_ids(self) -> pa.Array:
-        """Of the rows that were added or corrected since the result before."""
-        if self.manifest.previous is None:
-            return self.ids
-        previous = manifests.read(self.root, self.manifest.previous)
-        if previous is None or not (catalog := previous.parts(self.root, "catalog")[0]).exists():
-            raise LowbowError(
-                f"{self.root} has lost the rows of result {self.manifest.previous}, which say what is new. "
-                "Run the job again to rebuild them, or export without --new."
-            )
-        return self.ids.filter(new_rows(catalog, self.part("catalog")))
-
-    def ids_since(self, number: int, stage: str) -> pa.Array:
-        """The same since any result. If that one is gone or never reached `stage`, an earlier one loses no row."""
-        for earlier in (manifests.read(self.root, x) for x in manifests.numbers(self.root) if x <= number):
-            if earlier and earlier.reaches(stage) and (catalog := earlier.parts(self.root, "catalog")[0]).exists():
-                if earlier.number != number:
-                    log.warning(
-                        "Result %s is gone or stopped early, so these rows are since %s.", number, earlier.number
-                    )
-                return self.ids.filter(new_rows(catalog, self.part("catalog")))
-        log.warning("Result %s is gone or stopped early, so these are all rows.", number)
-        return self.ids
-
-    def batches(self, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
-        """At least one, of all rows or of those with some ids."""
-        for batch in TABLES[table].read(self):
-            yield self.as_in_corpus(batch if ids is None else batch.filter(pc.is_in(batch["id"], ids)))
-
-    def as_in_corpus(self, table: pa.Table) -> pa.Table:
-        """With strings as wide as the corpus had them."""
-        if self.manifest.corpus["large_strings"]:
-            return table
-        return table.cast(pa.schema((field.name, _narrow(field.type)) for field in table.schema))
-
-
-def _narrow(kind: pa.DataType) -> pa.DataType:
-    return pa.list_(_narrow(kind.value_type)) if is_list(kind) else pa.string() if kind == TEXT else kind
+def batches(result: Result, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
+    """At least one, of all rows or of those with some ids."""
+    for batch in TABLES[table].read(result):
+        yield result.as_in_corpus(batch if ids is None else batch.filter(pc.is_in(batch["id"], ids)))
 
 
 def _neighbors(result: Result) -> Iterator[pa.Table]:
@@ -131,8 +66,8 @@ def _distances(result: Result) -> Iterator[pa.Table]:
 
 
 def _vocabulary(result: Result) -> Iterator[pa.Table]:
-    words, learned = read_vocabulary(result.part("vocabulary")), result.parts("weights")
-    weights = values_of(learned[0] if learned else result.job("curves").curves.power(), words)
+    words = read_vocabulary(result.part("vocabulary"))
+    weights = result.word_weights(words)
     yield pa.table({"word": words.words, "document_frequency": words.document_frequency, "weight": weights})
 
 
@@ -212,8 +147,12 @@ def _scores(result: Result) -> Part:
     _require_labels(result)
     if not result.part("scores").facts()["scored"]:
         raise InputError(
-            f'{result.root} has no scores, as no labelled row has the split "test". '
-            "Mark some, or set corpus.split = false to score leave-one-out."
+            f"{result.root} has no scores, as no row could be scored. "
+            + (
+                'Give labelled rows of the evaluated classes the split "test", or set corpus.split = false.'
+                if "split" in result.manifest.corpus["columns"]
+                else "Tuning holds out one labelled text in five, so label more."
+            )
         )
     return result.part("scores")
 
@@ -230,6 +169,9 @@ TABLES = {
     "evaluation": Table("evaluate", _evaluation),
     "sweep": Table("evaluate", partial(_evaluation, name="sweep")),
     "confusion": Table("evaluate", _confusion),
+    "duplicates": Table("neighbors", duplicates.duplicates),
+    "leaks": Table("neighbors", duplicates.leaks),
+    "doubts": Table("neighbors", duplicates.doubts),
     "distances": Table("curves", _distances),
     "vocabulary": Table("vocabulary", _vocabulary),
     "positions": Table("vocabulary", _positions),

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from lowbow.api.rechecking import recheck
-from lowbow.api.tables import Result
+from lowbow.api.result import Result
 from lowbow.errors import LowbowError
 from lowbow.storage import files, folder, manifests, records, repair
 from lowbow.storage.files import Location

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lowbow.cli import reports, upkeep
+from lowbow.cli import finding, reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
 from lowbow.errors import LowbowError
 from lowbow.version import __version__
@@ -73,8 +73,8 @@ def _job_options(command: Callable[..., None]) -> Callable[..., None]:
 def run(until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **job: Any) -> None:
     """Turn a corpus into curves, neighbours and scores.
 
-    CORPUS_OR_JOB is a Parquet file, a folder, a quoted glob, an s3:// URL, or a job file (.toml). Only what the store
-    lacks is computed, so the same command resumes a run that was cut short.
+    CORPUS_OR_JOB is a Parquet, CSV, TSV or JSON Lines file, a folder of those or of text files, a quoted glob, an s3://
+    URL, or a job file (.toml). Only what the store lacks is computed, so the same command resumes a run.
     """
     if dry_run:
         _forecast(_job(**job), until, refit, as_json)
@@ -112,8 +112,21 @@ def demo(store: str, assignments: tuple[str, ...], workers: int | None, as_json:
     from lowbow.api.demo import scipy_docstrings
     from lowbow.api.store import open_store
 
-    summary = _execute(_job(None, store, assignments, workers=workers), rows=scipy_docstrings())
+    summary = _execute(_job(None, store, assignments, workers=workers), rows=iter([scipy_docstrings()]))
     _show(summary, reports.demo_report(summary, open_store(store).neighbors().to_pylist()), as_json)
+
+
+@lowbow.command()
+@click.argument("corpus")
+@click.option("--out", metavar="FILE", help="The job file.  [default: the corpus's name plus .toml]")
+@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Set a key of [corpus].")
+def init(corpus: str, out: str | None, assignments: tuple[str, ...]) -> None:
+    """Write a commented job file for a corpus, from the columns that it has."""
+    from lowbow.api.starting import write_job
+
+    with showing_progress():
+        path, columns = write_job(_job(corpus, None, assignments), out)
+    _show({}, reports.init_report(str(path), columns), False)
 
 
 @lowbow.command()
@@ -133,17 +146,51 @@ def status(store: str, as_json: bool) -> None:
 @click.argument("out")
 @click.option("--new", is_flag=True, help="Keep the rows that the last run added or corrected.")
 @click.option("--since", type=int, metavar="RESULT", help="Keep those of every result after this number.")
-def export(store: str, table: str, out: str, new: bool, since: int | None) -> None:
+@click.option("--max-distance", type=float, metavar="D", help="Of near copies, for duplicates and leaks.")
+def export(store: str, table: str, out: str, new: bool, since: int | None, max_distance: float | None) -> None:
     """Write a table to OUT: .parquet, .csv or .jsonl.
 
-    TABLE is neighbors, predictions, evaluation, sweep, confusion, distances, segments, summaries, vocabulary,
-    positions or skipped. The distances can also go to .zarr, as one square array.
+    TABLE is neighbors, predictions, evaluation, sweep, confusion, duplicates, leaks, doubts, distances, segments,
+    summaries, vocabulary, positions or skipped. The distances can also go to .zarr, as one square array.
     """
     from lowbow.api.store import open_store
 
     with showing_progress():
-        rows = open_store(store).export(table, out, new=new, since=since)
+        rows = open_store(store).export(table, out, new=new, since=since, max_distance=max_distance)
     click.echo(printable(f"Wrote {reports.count(rows, 'row')} to {out}"))
+
+
+@lowbow.command()
+@click.argument("store")
+@click.option("--id", "id", metavar="ID", help="Near a document of the store.")
+@click.option("--text", metavar="TEXT", help="Near a text.")
+@click.option("--corpus", metavar="PATH", help="Near each row of another corpus.")
+@click.option("-k", type=int, default=10, show_default=True, help="Hits for each.")
+@_json
+def search(store: str, k: int, as_json: bool, **query: str | None) -> None:
+    """Show the documents that are nearest to an id, a text or the rows of another corpus."""
+    from lowbow.api.store import open_store
+
+    with showing_progress():
+        hits = open_store(store).search(k=k, **query).to_pylist()
+    _show({"hits": hits}, [] if as_json else finding.hits_report(hits), as_json)
+
+
+@lowbow.command()
+@click.argument("store")
+@click.argument("id")
+@click.argument("other_id")
+@_json
+def explain(store: str, id: str, other_id: str, as_json: bool) -> None:
+    """Show how far apart two documents are at each position, and by which words."""
+    from lowbow.api.store import open_store
+    from lowbow.storage.records import plain
+
+    with showing_progress():
+        rows = open_store(store).explain(id, other_id).to_pylist()
+    distance = sum(row["weight"] * row["distance"] for row in rows)
+    record = {"id": id, "other_id": other_id, "distance": distance, "positions": plain(rows)}
+    _show(record, finding.explain_report(record), as_json)
 
 
 @lowbow.command()
@@ -233,7 +280,7 @@ def _execute(job: "Job", **options: Any) -> dict[str, Any]:
 
 
 def _show(record: dict[str, Any], lines: list[str], as_json: bool) -> None:
-    click.echo(json.dumps(record, indent=2) if as_json else "\n".join(map(printable, lines)))
+    click.echo(json.dumps(record, indent=2, default=str) if as_json else "\n".join(map(printable, lines)))
 
 
 def _terminate(*_: object) -> None:

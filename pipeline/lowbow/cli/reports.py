@@ -42,8 +42,13 @@ def demo_report(summary: Summary, neighbors: list[Summary]) -> list[str]:
         "The corpus is the installed SciPy's docstrings, labelled by subpackage.",
         *(nearest if example else []),
         *run_report(summary),
-        "  lowbow run YOUR_FILE.parquet",
+        "  lowbow run YOUR_FILE.csv",
     ]
+
+
+def init_report(path: str, columns: dict[str, str]) -> list[str]:
+    roles = (line(role, columns.get(role, "none")) for role in ("text", "id", "label", "split"))
+    return [f"Wrote {path}, with these columns:", *roles, "", "Next:", f"  lowbow run {as_argument(path)}"]
 
 
 def status_report(status: Summary, store: str) -> list[str]:

@@ -22,24 +22,32 @@ def fit(
     classifier: Classifier, metric: Metric, curves: Curves, members: NDArray[np.bool_], lists: bool
 ) -> tuple[Curves, Floats, float]:
     """The Gaussians' centres, the mass of each for and then against each class, and gamma."""
-    if classifier.model == "density":
-        centres, masses = curves, np.hstack([members, ~members]).astype(np.float64)
-    else:
-        groups = np.hstack([members, ~members]) if lists else members
-        filled = np.flatnonzero(groups.any(axis=0))
-        centres = concatenate([mean_curve(curves[groups[:, group]]) for group in filled])
-        masses = np.diag(groups.sum(axis=0).astype(np.float64))[filled]
-        masses = masses if lists else np.hstack([masses, masses.sum(axis=1, keepdims=True) - masses])
+    centres, masses = _centres(classifier, curves, members, lists)
     if classifier.gamma:
         return centres, masses, classifier.gamma
-
-    rows, distances = probe(curves, centres, metric)
+    if classifier.model == "density" or len(curves) < 3:
+        (rows, distances), judged = probe(curves, centres, metric), masses
+    else:  # a row is far too near to a mean that it has a part in
+        rows = np.random.default_rng(0).permutation(len(curves))[: min(2000, len(curves) // 3)]
+        rest = np.setdiff1d(np.arange(len(curves)), rows)
+        means, judged = _centres(classifier, curves[rest], members[rest], lists)
+        distances = pairwise_distances(curves[rows], means, metric)
     signs, unit = np.where(members[rows], 1, -1), 1 / spread(distances)
 
     def brier(gamma: float) -> float:
-        return float(np.square(1 - np.tanh(signs * log_odds(distances, masses, gamma) / 2)).sum())
+        return float(np.square(1 - np.tanh(signs * log_odds(distances, judged, gamma) / 2)).sum())
 
-    return centres, masses, min((unit * 2.0**power for power in range(-1, 11)), key=brier)
+    return centres, masses, min((unit * 2.0**power for power in range(-4, 11)), key=brier)
+
+
+def _centres(classifier: Classifier, curves: Curves, members: NDArray[np.bool_], lists: bool) -> tuple[Curves, Floats]:
+    if classifier.model == "density":
+        return curves, np.hstack([members, ~members]).astype(np.float64)
+    groups = np.hstack([members, ~members]) if lists else members
+    filled = np.flatnonzero(groups.any(axis=0))
+    centres = concatenate([mean_curve(curves[groups[:, group]]) for group in filled])
+    masses = np.diag(groups.sum(axis=0).astype(np.float64))[filled]
+    return centres, masses if lists else np.hstack([masses, masses.sum(axis=1, keepdims=True) - masses])
 
 
 def probe(curves: Curves, centres: Curves, metric: Metric) -> tuple[NDArray[np.int64], NDArray[np.float32]]:

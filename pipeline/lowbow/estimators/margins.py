@@ -1,5 +1,7 @@
 """Two classes on the two sides of a boundary: the SVM, and logistic regression with the Fisher margin (17.7)."""
 
+import threading
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,9 @@ NEGLIGIBLE = 1e-3
 EDGE = 1 - 1e-6
 """The arcsine is infinitely steep at one."""
 
+_LIBLINEAR = threading.Lock()
+"""Its dual solver has one random generator for the whole process, so two fits at once would not be repeatable."""
+
 
 def fit(classifier: Classifier, metric: Metric, x: Any, members: NDArray[np.bool_]) -> tuple[Floats, float]:
     """The coefficients and the intercept. `x` holds the features, or else the kernel of each pair."""
@@ -26,7 +31,9 @@ def fit(classifier: Classifier, metric: Metric, x: Any, members: NDArray[np.bool
     from sklearn.svm import SVC, LinearSVC
 
     if classifier.is_linear:
-        linear = LinearSVC(C=classifier.C, tol=1e-2, max_iter=10_000, random_state=0).fit(x, members)
+        dual = classifier.C <= 10  # it is three times as quick, but may not converge when errors cost much
+        with _LIBLINEAR if dual else nullcontext():
+            linear = LinearSVC(C=classifier.C, dual=dual, tol=1e-2 if dual else 1e-4, random_state=0).fit(x, members)
         return linear.coef_[0], linear.intercept_[0]
     machine, duals = SVC(C=classifier.C, kernel="precomputed").fit(x, members), np.zeros(len(x))
     duals[machine.support_] = machine.dual_coef_[0]

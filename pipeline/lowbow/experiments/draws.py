@@ -43,6 +43,10 @@ class Recipe:
                 )
             train = np.sort(rng.permutation(train)[: self.size])
         if len(rest := np.setdiff1d(test, train)) and self.size:
+            if self.balanced and len(np.setdiff1d(examples.labels.of(test)[1], examples.labels.of(rest)[1])):
+                raise InputError(
+                    f"train_sizes has {self.size:,}, which leaves a class no row to be scored on. Lower it."
+                )
             test = rest
         return Draw(train, _balanced(examples, rng.permutation(test), None) if self.balanced else test)
 

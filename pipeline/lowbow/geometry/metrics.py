@@ -88,6 +88,13 @@ def embed(curves: Curves | list[Curves], metric: Metric) -> Points:
     return Points(indptr, indices, x, half_norms(indptr, x), weights, words + 1, METRICS.index(metric), unit)
 
 
+def of_chord(h: NDArray[np.float64], metric: Metric) -> NDArray[np.float64]:
+    """The last column of the table above."""
+    if metric == "fisher":
+        return 2 * np.arcsin(np.sqrt(h / 2))
+    return h if metric == "cosine" else np.sqrt(2 * h if metric == "euclidean" else h)
+
+
 def with_room(entries: int, samples: int) -> NDArray[np.float32]:
     """An array after whose end a vector load finds zeros."""
     memory = np.empty(entries * samples + v.DOUBLES, np.float32)

@@ -9,6 +9,7 @@ from typing import Any
 from lowbow.errors import InputError
 from lowbow.job.schema import Job, is_address
 from lowbow.job.validation import validate
+from lowbow.storage.decoding import UNPACKERS
 from lowbow.storage.files import Location, expanded, locate
 from lowbow.storage.listing import split_pattern
 
@@ -107,9 +108,14 @@ def _update(values: dict[str, Any], settings: Mapping[str, Any]) -> None:
             values[name] = value.tolist() if hasattr(value, "tolist") else value  # NumPy's numbers and arrays
 
 
+def _stem(name: str) -> str:
+    path = Path(name)
+    return Path(path.stem).stem if path.suffix.lower() in UNPACKERS else path.stem
+
+
 def _default_store(corpus: Location | None) -> Path:
     named = split_pattern(corpus)[0] if corpus else Path("corpus")
     if not isinstance(named, Path):
-        return Path(f"{Path(named.name).stem}.lowbow")
+        return Path(f"{_stem(named.name)}.lowbow")
     named = named.resolve()
-    return Path(f"{(named.name if named.is_dir() else named.stem) or 'corpus'}.lowbow")
+    return Path(f"{(named.name if named.is_dir() else _stem(named.name)) or 'corpus'}.lowbow")

@@ -1,5 +1,6 @@
 """Every key of a job. A key's description says what it takes, and is quoted when a value is refused."""
 
+import codecs
 import re
 from collections.abc import Mapping
 from itertools import product
@@ -98,6 +99,16 @@ class CorpusSettings(Section):
     split: Column = None
     on_duplicate_id: Literal["error", "last"] = "error"
     on_invalid_utf8: Literal["error", "replace"] = "error"
+    encoding: Annotated[str, Field(description='the name of an encoding, such as "cp1252"')] = "utf-8"
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except (LookupError, ValueError):
+            raise InputError(f'There is no text encoding "{name}". Try "utf-8", "cp1252" or "utf-16".') from None
+        return codecs.lookup(name).name
 
 
 class TokenSettings(Section):
@@ -216,8 +227,8 @@ class DistanceSettings(Section):
 
 class SegmentSettings(Section):
     method: Method = "fit"
-    penalty: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 0.75
-    sigma: Annotated[float, Field(ge=0.005, le=1, description="a number from 0.005 to 1")] = 0.03
+    penalty: Annotated[float, Field(ge=0, le=1000, description="a number from 0 to 1000")] = 2.5
+    sigma: Annotated[float, Field(ge=0.005, le=1, description="a number from 0.005 to 1")] = 0.04
     stored: Flag = False
 
     def segmenter(self, tokens: TokenSettings) -> Segmenter:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lowbow.engine.task import Task
 from lowbow.errors import InputError
 from lowbow.stages.corpus import STAGE, Unit
-from lowbow.stages.roles import Classes, labels_and_roles
+from lowbow.stages.roles import Classes, alike_classes, labels_and_roles
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Draft, Part, present
@@ -122,6 +122,7 @@ def catalog(
         "rows": len(rows),
         "replaced": read - len(rows),
         "labels": draft.table("labels", pa.table({"label": labels})) if labels.null_count < len(labels) else None,
+        "alike": alike_classes(labels),
         "roles": {
             role: {
                 "rows": int(mask.sum()),

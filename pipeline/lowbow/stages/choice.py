@@ -75,8 +75,10 @@ def _tune(judge: "_Judge", swept: Change) -> Change:
     words = _only("curves.", best([{k: float(x) for k, x in change.items()} for change in powers], [bag], votes))
     if not shaped:
         del words["curves.sigma"]
-        shapes: list[Change] = [{"curves.sigma": sigma} for sigma in SIGMAS[: None if classifier.vote else 1]]
-        shapes += [{"curves.samples": samples} for samples in (SCALES, judge.samples(job.changed(words)))]
+        even = fixed & {"samples", "positions"}
+        shapes: list[Change] = [{"curves.sigma": x} for x in SIGMAS[: None if classifier.vote or even else 1]]
+        if not even:
+            shapes += [{"curves.samples": samples} for samples in (SCALES, judge.samples(job.changed(words)))]
         words = _only("curves.", best([words], shapes, votes))
     if classifier.vote:
         return best([words], grid("evaluate", ("k", "vote"), product(KS, VOTES)))

@@ -115,7 +115,8 @@ def _units(index: int, source: Source) -> Iterator[Unit]:
 
 def extent_of(sources: list[Source], columns: Columns, unit: Unit) -> Extent:
     source, groups = sources[unit.file], (unit.start, unit.stop)
-    return Extent(source.path.absolute(), source.stamp, source.digest, groups, unit.first_row, *columns.of(source))
+    file = source.path.absolute(), source.stamp, source.schema if source.layout else None, source.layout
+    return Extent(*file, source.digest, groups, unit.first_row, *columns.of(source))
 
 
 def plan(root: Location, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool) -> list[Task]:

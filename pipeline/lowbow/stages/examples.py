@@ -46,6 +46,21 @@ def take_examples(
     return {"rows": len(places), "tokens": len(known.ids)}
 
 
+def audit(
+    draft: Draft, sample: Part, _: list[Part], seen: Selection, unseen: Selection, labels: Labels, seed: int
+) -> Record:
+    """Compare a pinned sample with the corpus as it is now. The tokens make the key follow the texts."""
+    then, lots, staying = sample.table("rows", ["lots", "label"]), lots_of(seen.text_hashes(), seed), seen.mask()
+    taught = np.isin(lots, then["lots"].to_numpy())
+    clean = unseen.mask() & ~(taught & ~np.isin(lots, lots[staying]))  # a copy of a training row is the user's affair
+    digest = draft.table("roles", pa.table({"unseen": clean}))
+    known = set(zip(then["lots"].to_pylist(), map(repr, then["label"].to_pylist()), strict=True))
+    rows = np.flatnonzero(taught & staying)
+    now = zip(lots[rows].tolist(), map(repr, labels.read().take(rows).to_pylist()), strict=True)
+    relabelled = sum(pair not in known for pair in now) / max(1, len(rows))
+    return {"roles": {"unseen": {"rows": int(clean.sum()), "digest": digest}}, "relabelled": relabelled}
+
+
 def read_known(part: Part, words: Part) -> Tokens:
     offsets = offsets_of(part.table("rows", ["length"])["length"].to_numpy())
     return Tokens(offsets, part.array("ids"), read_vocabulary(words).words)

@@ -7,9 +7,11 @@ from itertools import pairwise, product
 from math import ceil
 from typing import Any
 
+from lowbow.analysis.classifier import Classifier
 from lowbow.engine.order import Backlog
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Task
+from lowbow.experiments.examples import Quota
 from lowbow.job.schema import Job
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
@@ -18,6 +20,7 @@ from lowbow.stages.corpus import ROW_BYTES, Texts
 from lowbow.stages.curves import Space, values_per_entry
 from lowbow.stages.distances import Matrix
 from lowbow.stages.layout import Budget, Layout, Span, count_blocks
+from lowbow.stages.learning import Setting
 from lowbow.stages.lists import Found
 from lowbow.stages.models import Training
 from lowbow.stages.neighbors import exact_seconds
@@ -206,17 +209,28 @@ class _Guesses:
         tokens = min(min(roles[0].rows + roles[1].rows, self.rows) * self.typical.tokens, 2 * rest[-1].tokens)
         self._cost(2.2 * tokens, 50 * tokens)
 
-    def validate(self, *inputs: Any) -> Record:
-        return {"scores": [0.0] * len(inputs[-1]), "rows": 0}
+    def audit(self, _: Part, __: object, ___: Selection, unseen: Selection, *____: object) -> Record:
+        return {"roles": {"unseen": {"rows": unseen.rows, "digest": unseen.digest}}, "relabelled": 0}
+
+    def validate(self, _: Part, __: Part, quota: Quota, setting: Setting, classifiers: list[Classifier]) -> Record:
+        self._fit(min(self.rows, quota.rows), len(setting.geometry.samples), classifiers[0])
+        return {"scores": [0.0] * len(classifiers), "rows": 0}
+
+    def try_setting(self, _: Part, __: Part, setting: Setting, classifiers: list[Classifier], ___: object) -> None:
+        rows = min(round(self.rows * self.typical.roles["train"]), sizes.EXAMPLES[0])
+        self._fit(rows, len(setting.geometry.samples), classifiers[0])
 
     def weigh_samples(self, *_: object) -> Record:
         return {"samples": SCALES}
 
     def fit_model(self, training: Training, _: int) -> None:
-        rows, classifier = training.rows.rows, training.classifier
-        values = rows * self.typical.entries * values_per_entry(training.census)
-        pairs = rows**2 if classifier.model == "svm" and not classifier.is_linear else 0
-        self._cost(4 * values, 50 * values + 16 * pairs)
+        self._cost(4 * self._fit(training.rows.rows, values_per_entry(training.census) - 1, training.classifier))
+
+    def _fit(self, rows: int, samples: int, classifier: Classifier) -> float:
+        """Count the memory of training on some rows, and return the values in their curves."""
+        values = rows * self.typical.entries * (samples + 1)
+        self._cost(0, 50 * values + 16 * rows**2 * (classifier.model == "svm" and not classifier.is_linear))
+        return values
 
     def segment_part(self, texts: Texts, _: object) -> None:
         facts = texts.part.facts()

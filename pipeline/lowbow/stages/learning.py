@@ -18,7 +18,7 @@ from lowbow.experiments.examples import Geometry, Quota
 from lowbow.geometry.kernels import distinct_samples
 from lowbow.job.schema import CurveSettings, Job
 from lowbow.stages import examples, sizes, weights
-from lowbow.stages.catalog import Labels, select
+from lowbow.stages.catalog import Labels, Selection, select
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.stages.weights import Listed, Weights
 from lowbow.storage.files import Location
@@ -28,6 +28,8 @@ from lowbow.storage.records import Record, digest
 from lowbow.storage.weights import read_weights
 
 log = logging.getLogger(__name__)
+
+MANY_RELABELLED = 0.05
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class Learner:
         labels, seed = (Labels(self.rows, self.rows.facts()["labels"]), wanted.seed) if labelled else (None, 0)
         inputs = self.tokens, self.words, (chosen, chosen, chosen), labels, seed, Quota(*sizes.EXAMPLES)
         task = examples.STAGE.task(self.root, examples.take_examples, *inputs)
-        about = [self.manifest.corpus["columns"]["label"].casefold(), wanted.classes, seed] if labelled else []
+        columns = self.manifest.corpus["columns"]
+        about = [[columns.get(x, "").casefold() for x in ("label", "split")], wanted.classes, seed] if labelled else []
         pin = {"basis": digest([self.words, about]), "key": task.part.key, "pinned": False}
         old: Record = next((x.examples.get(role, {}) for x in self.earlier if x.fit), {})
         if old.get("basis") != pin["basis"] or old["key"] == pin["key"]:
@@ -92,6 +95,27 @@ class Learner:
         self.manifest.examples[role] = {**old, "pinned": True}
         self.runner.reuse(examples.STAGE.name, [old["key"]])
         return Part(self.root, examples.STAGE.name, old["key"])
+
+    def scored(self) -> Selection:
+        """The rows that may be scored. Not one whose label shaped a pinned result, though it be a test row now."""
+        if not learns_from_labels(self.job):
+            return select(self.rows, "scored")
+        unseen, pin = select(self.rows, "unseen"), self.manifest.examples.get("seen", {})
+        if not pin.get("pinned") or not (sample := self.sample(True)).exists():
+            return unseen
+        inputs = (
+            select(self.rows, "seen"),
+            unseen,
+            Labels(self.rows, self.rows.facts()["labels"]),
+            self.job.evaluate.seed,
+        )
+        audit = self.runner.one(examples.STAGE.task(self.root, examples.audit, sample, self.tokens, *inputs))
+        if moved := unseen.rows - (clean := select(audit, "unseen")).rows:
+            log.warning("Test rows that the pinned weights or settings were learned from are not scored: %s.", moved)
+        if (share := audit.facts()["relabelled"]) > MANY_RELABELLED:
+            message = "%.0f%% of the rows that the pinned weights or settings came from have another label now. %s"
+            log.warning(message, 100 * share, f"Run with --refit{' --tune' * bool(self.job.evaluate.tune)}.")
+        return clean
 
     def run(self, tasks: Sequence[Task]) -> list[Part]:
         """Tasks that may read a pinned sample, which cannot be made again."""

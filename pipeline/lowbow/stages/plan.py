@@ -22,7 +22,7 @@ from lowbow.stages import (
 )
 from lowbow.stages.catalog import Labels, select
 from lowbow.stages.layout import Search
-from lowbow.stages.learning import Learner, learns_from_labels
+from lowbow.stages.learning import Learner
 from lowbow.stages.numbering import check_numbering
 from lowbow.stages.weights import Listed
 from lowbow.storage import memory
@@ -78,8 +78,9 @@ def run_stages(run: Run) -> None:
     if was_tuned and job.evaluate.tune is None and rows.facts()["labels"]:
         job = job.changed({"evaluate.tune": True})
         manifest.settings = _settings_of(job, run.corpus)
-    if rows.facts()["labels"] and manifest.reaches("evaluate") and not job.sweep:
-        job.evaluate.classifier().check_size(select(rows, "train").rows)
+    if rows.facts()["labels"] and manifest.reaches("evaluate"):
+        for changes in job.choices():
+            job.changed(changes).evaluate.classifier().check_size(select(rows, "train").rows)
     if job.distance.matrix and manifest.reaches("distances"):
         distances.check_space(root, rows.facts()["rows"], distances.stored_bytes(root))
 
@@ -129,7 +130,7 @@ def run_stages(run: Run) -> None:
 def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list[Part]) -> None:
     rows, manifest, classifier = learner.rows, run.manifest, job.evaluate.classifier()
     labels, train, asked = Labels(rows, rows.facts()["labels"]), select(rows, "train"), select(rows, "asked")
-    scored = select(rows, "unseen" if learns_from_labels(learner.job) else "scored")
+    scored = learner.scored()
     tasks = Tasks(evaluate.STAGE, run.root)
     if classifier.vote:
         voters = replace(nearest, queries=asked, against=train, k=job.evaluate.k)

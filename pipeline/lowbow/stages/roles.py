@@ -1,11 +1,13 @@
 """Which rows train, and which are scored."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lowbow.analysis.labels import are_lists
+from lowbow.analysis.labels import are_lists, classes_of
 from lowbow.errors import InputError, choices, listing
 from lowbow.ragged import offsets_of
 from lowbow.storage.columns import TEXT
@@ -16,17 +18,30 @@ HELD_OUT = 5
 """Without a split column, one text in so many is kept from tuning, and scores what was tuned."""
 
 
-def _without_blanks(labels: pa.Array) -> pa.Array:
-    """An empty cell of a spreadsheet often arrives as an empty string."""
+def _tidied(labels: pa.Array) -> pa.Array:
+    """Without outer spaces, and in NFC. An empty cell of a spreadsheet often arrives as an empty string."""
+    if are_lists(labels) and labels.type.value_type == TEXT:
+        return pa.LargeListArray.from_arrays(labels.offsets, _tidied(labels.values), mask=labels.is_null())
     if labels.type != TEXT:
         return labels
-    return pc.if_else(pc.equal(pc.utf8_trim_whitespace(labels), ""), None, labels)
+    labels = pc.utf8_normalize(pc.utf8_trim_whitespace(labels), "NFC")
+    return pc.if_else(pc.equal(labels, ""), None, labels)
+
+
+def alike_classes(labels: pa.Array) -> list[str]:
+    """The first two that differ only in letter case, width or a full stop."""
+    seen: dict[str, str] = {}
+    classes = classes_of(labels) if labels.null_count < len(labels) else pa.nulls(0)
+    for name in classes.to_pylist() if classes.type == TEXT else ():
+        if (other := seen.setdefault(normalize("NFKC", name).casefold().rstrip("."), name)) != name:
+            return [other, name]
+    return []
 
 
 def labels_and_roles(
     rows: pa.Table, files: list[str], classes: Classes = None
 ) -> tuple[pa.Array, dict[str, NDArray[np.bool_]]]:
-    labels = _without_blanks(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
+    labels = _tidied(rows["label"].combine_chunks()) if "label" in rows.column_names else pa.nulls(len(rows))
     splits = pc.utf8_lower(pc.utf8_trim_whitespace(rows["split"])) if "split" in rows.column_names else None
     labelled = labels.is_valid().to_numpy(zero_copy_only=False)
     everyone = np.ones(len(labels), bool)

@@ -92,7 +92,7 @@ def _missing(source: Source, name: str, role: str, elsewhere: bool) -> InputErro
         )
     if any(pa.types.is_struct(field.type) for field in source.schema):
         return InputError(f"{start} Set corpus.{role}. A field inside another must first become a column of its own.")
-    free = [field.name for field in source.schema if field.name.casefold() not in ROLES and _read_as(role, field.type)]
+    free = [field.name for field in source.schema if field.name.casefold() not in ROLES and read_as(role, field.type)]
     return InputError(f'{start} Set corpus.{role} = "{free[0]}".' if len(free) == 1 else f"{start} Set corpus.{role}.")
 
 
@@ -102,7 +102,7 @@ def _common_type(role: str, found: list[tuple[Source, str]]) -> pa.DataType:
     common, witness = pa.null(), found[0][0]
     for source, name in found:
         stored = source.schema.field(name).type if name in source.schema.names else pa.int64() if whole else TEXT
-        kind = _read_as(role, stored)
+        kind = read_as(role, stored)
         if kind is None:
             off = "" if role == "text" else ", or to false to do without"
             raise InputError(
@@ -122,14 +122,14 @@ def _common_type(role: str, found: list[tuple[Source, str]]) -> pa.DataType:
     return TEXT if pa.types.is_null(common) else common
 
 
-def _read_as(role: str, kind: pa.DataType) -> pa.DataType | None:
+def read_as(role: str, kind: pa.DataType) -> pa.DataType | None:
     """The type that a stored one becomes, or None if it does not suit the role."""
     if pa.types.is_dictionary(kind):
-        return _read_as(role, kind.value_type)
+        return read_as(role, kind.value_type)
     if is_text(kind) or isinstance(kind, pa.JsonType) or (role == "id" and isinstance(kind, pa.UuidType)):
         return TEXT
     if role == "label" and is_list(kind) and not is_list(kind.value_type):
-        item = _read_as(role, kind.value_type)
+        item = read_as(role, kind.value_type)
         return None if item is None else pa.large_list(item)
     number = pa.types.is_integer(kind) or kind in (pa.float32(), pa.float64()) or pa.types.is_decimal128(kind)
     dated = pa.types.is_date(kind) or pa.types.is_timestamp(kind)

@@ -12,7 +12,8 @@ from operator import truediv
 from pathlib import Path
 
 from lowbow.errors import InputError, listing
-from lowbow.storage import files, folder, parquet, s3
+from lowbow.storage import files, folder, formats, parquet, s3
+from lowbow.storage.decoding import suffix_of
 from lowbow.storage.files import Location
 from lowbow.storage.stamps import Stamp, stamp_of
 
@@ -33,35 +34,42 @@ def split_pattern(path: Location) -> tuple[Location, str]:
     return reduce(truediv, literal, fixed), "/".join(rest[len(literal) :])
 
 
-def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp]]:
-    """The corpus's root folder, and its files below that, in corpus order."""
+def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
+    """The corpus's root folder, its files below that in corpus order, and the format of each.
+
+    A folder's files are its Parquet files. Without any they are its other tables, or its documents if those are more.
+    """
     if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
-        return corpus.parent, {corpus.name: stamp_of(corpus)}
+        return corpus.parent, {corpus.name: stamp_of(corpus)}, {corpus.name: formats.format_of(corpus)}
     root, pattern = split_pattern(corpus)
     found = _on_disk(root, pattern) if isinstance(root, Path) else _on_s3(root, pattern)
     if found is None:
-        raise InputError(f"{root} does not exist. Give the path of a Parquet file, a folder of them, or a glob.")
+        raise InputError(f"{root} does not exist. Give the path of a file, a folder or a glob.")
     if not pattern and folder.is_store(root):
-        raise InputError(f"{root} is a lowbow store, not a corpus. Give the Parquet corpus, and name the store apart.")
-    stamps, others = {}, []
-    for name, stamp in sorted(found.items()):
-        if parquet.claims(root / name, stamp.size if stamp else 0):
-            stamps[name] = stamp or stamp_of(root / name)
-        else:
-            others.append(name)
-    if not stamps:
+        raise InputError(f"{root} is a lowbow store, not a corpus. Give the corpus, and name the store apart.")
+    names = sorted(found)
+    tables = {name: formats.TABLES[suffix_of(name)] for name in names if formats.is_table(name)}
+    sizes = {name: stamp.size if (stamp := found[name]) and name not in tables else 0 for name in names}
+    kinds = {
+        name: "parquet" for name in names if parquet.claims(root / name, sizes[name] * (suffix_of(name) != ".txt"))
+    }
+    documents = {name: "document" for name in names if formats.is_document(name)}
+    kinds = kinds or max(tables, documents, key=len)
+    others = [name for name in names if name not in kinds]
+    if not kinds:
         has = f" It has: {listing(others, 5)}." if others else ""
         raise InputError(
-            f"{corpus} has no Parquet file.{has} Check the path, or convert the files to Parquet. "
+            f"{corpus} has no Parquet, CSV, TSV, JSON Lines or text file.{has} Check the path, or convert the files. "
             "Names that start with _ or . are skipped."
         )
     if others:
-        log.warning("Left out of %s, as they are not Parquet: %s.", corpus, listing(others, 5))
-    return root, stamps
+        what = "Parquet" if "parquet" in kinds.values() else "tables" if kinds is tables else "text files"
+        log.warning("Left out of %s, as they are not %s: %s.", corpus, what, listing(others, 5))
+    return root, {name: found[name] or stamp_of(root / name) for name in kinds}, kinds
 
 
 def would_list(corpus: Location, path: Location) -> bool:
-    """Whether a Parquet file at `path` would be part of the corpus."""
+    """Whether a table at `path` would be part of the corpus."""
     root, pattern = split_pattern(corpus)
     if isinstance(root, s3.Url) or isinstance(path, s3.Url):
         name = str(path).removeprefix(f"{root}/")

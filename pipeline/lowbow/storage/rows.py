@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lowbow.errors import InputError
-from lowbow.storage import parquet
+from lowbow.storage import formats
 from lowbow.storage.columns import TEXT, is_list, is_text
+from lowbow.storage.decoding import LARGEST_TEXT
 from lowbow.storage.files import Location
+from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged
-
-LARGEST_TEXT = 100_000_000
-"""Bytes in one document."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Extent:
 
     path: Location = field(compare=False)
     stamp: Stamp = field(compare=False)
+    schema: pa.Schema | None = field(compare=False)
+    layout: Record = field(compare=False)
     digest: str
     groups: tuple[int, int]
     first_row: int
@@ -35,7 +36,8 @@ def read_rows(extent: Extent, types: dict[str, pa.DataType], replace_invalid: bo
     row = extent.first_row
     try:
         wanted = sorted(set(extent.columns.values()))
-        for batch in parquet.batches(extent.path, extent.stamp.size, range(*extent.groups), wanted):
+        file = extent.path, extent.stamp.size, extent.schema, extent.layout
+        for batch in formats.batches(*file, range(*extent.groups), wanted):
             columns = {"row": pa.array(np.arange(row, row + len(batch)))}
             for role, kind in types.items():
                 if role in extent.constants:

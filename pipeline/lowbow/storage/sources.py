@@ -10,9 +10,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 import xxhash
 
-from lowbow.storage import files, parquet, records
+from lowbow.storage import files, formats, parquet, records
 from lowbow.storage.files import Location
+from lowbow.storage.formats import Decoding
 from lowbow.storage.listing import list_files
+from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged
 
 NOTE = "sources.json"
@@ -26,6 +28,7 @@ class Source:
     digest: str
     schema: pa.Schema
     groups: list[tuple[int, int]]  # the rows and bytes of each row group
+    layout: Record  # how a text file is read
 
     @property
     def rows(self) -> int:
@@ -38,9 +41,10 @@ class Source:
         return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
 
-def find_sources(corpus: Location, store: Location, remember: bool) -> list[Source]:
-    """Every file of the corpus, with its footer checked. `remember` saves the next run from reading them again."""
-    root, stamps = list_files(corpus)
+def find_sources(corpus: Location, store: Location, remember: bool, decoding: Decoding) -> list[Source]:
+    """Every file of the corpus, checked. `remember` saves the next run from reading them again."""
+    root, stamps, kinds = list_files(corpus)
+    requests = formats.requests(kinds, decoding)
     known = records.read(store / NOTE) or {}
     entries, schemas = known.get("files", {}), [_schema(text) for text in known.get("schemas", [])]
     absolute = root.absolute()
@@ -48,11 +52,13 @@ def find_sources(corpus: Location, store: Location, remember: bool) -> list[Sour
     found = {}
     for name, stamp in stamps.items():
         if (entry := entries.get(f"{absolute}/{name}")) and Stamp(*entry["stamp"]) == stamp:
-            found[name] = Source(root / name, name, stamp, entry["digest"], schemas[entry["schema"]], entry["groups"])
+            layout, schema = entry.get("layout", {}), schemas[entry["schema"]]
+            if layout.get("request", {}) == requests[name]:
+                found[name] = Source(root / name, name, stamp, entry["digest"], schema, entry["groups"], layout)
     new = [name for name in stamps if name not in found]
 
     def describe(name: str) -> Source:
-        return _describe(root / name, name, stamps[name])
+        return _describe(root / name, name, stamps[name], requests[name])
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
     slow = [name for name in new if stamps[name].size > 1 << 20 or not isinstance(root, Path)]
@@ -73,23 +79,24 @@ def note_sources(sources: list[Source], store: Location) -> None:
             "digest": x.digest,
             "schema": numbers[id(x.schema)],
             "groups": x.groups,
+            "layout": x.layout,
         }
         for x in sources
     }
     records.overwrite(store / NOTE, {"files": entries, "schemas": [_schema_text(x) for x in schemas.values()]})
 
 
-def _describe(path: Location, name: str, stamp: Stamp) -> Source:
-    digest = xxhash.xxh3_128()
+def _describe(path: Location, name: str, stamp: Stamp, request: Record) -> Source:
+    """The digest is of the rows: of the bytes, and of how they are read."""
     try:
+        schema, groups, layout = formats.describe(path, stamp.size, request)
+        digest = xxhash.xxh3_128(records.digest(layout).encode() if layout else b"")
         with parquet.reading(path), files.opened(path, stamp.size) as file:
-            schema, groups = parquet.footer(file)
-            file.seek(0)
             while block := file.read(min(stamp.size, 8 << 20)):
                 digest.update(block)
     finally:
         check_unchanged(path, stamp)  # or the digest would be remembered for other content
-    return Source(path, name, stamp, digest.hexdigest(), _schema(_schema_text(schema)), groups)
+    return Source(path, name, stamp, digest.hexdigest(), _schema(_schema_text(schema)), groups, layout)
 
 
 def _schema_text(schema: pa.Schema) -> str:

@@ -17,6 +17,9 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 LARGEST_BYTES = 256 << 20
 LIGHTEST, HEAVIEST = 1e-30, 1e30
 
+_GUARD = re.compile(r"^'(?=\s*[=+@-])")
+"""What a CSV export puts before a word that a spreadsheet would run."""
+
 _SHAPE = 'Give it the columns "word" and "weight".'
 
 
@@ -83,13 +86,14 @@ def _under_header(path: Path) -> tuple[str, list[tuple[str, str, str]]]:
             if not (columns := _columns(header)):
                 continue
             for cells in (rows := csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)):
+                word = cells[columns[0]] if len(cells) > columns[0] else ""  # n-grams of characters can end in a space
                 where, cells = f"line {above + rows.line_num}", [x.strip() for x in cells] + [""] * len(header)
                 if any(cells[len(header) :]):
                     raise InputError(
                         f'{path}, {where}: there are more cells than columns. Quote those with "{separator}".'
                     )
                 if any(cells) and _columns(cells) != columns:
-                    found.append((where, cells[columns[0]], cells[columns[1]]))
+                    found.append((where, _GUARD.sub("", word), cells[columns[1]]))
             return separator, found
     raise InputError(f"{path} has no header. {_SHAPE}")
 

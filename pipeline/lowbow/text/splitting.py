@@ -26,6 +26,8 @@ def words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
     pieces = encode(pc.ascii_split_whitespace(_strings(offsets, spaced)))
 
     plain = pc.ascii_is_alnum(pieces.words)
+    if not plain.false_count:  # compiling the patterns below would be most of a query's time
+        return pieces
     finished, unfinished = pieces.words.filter(plain), pieces.words.filter(pc.invert(plain))
     rest = _unicode_words(unfinished, lowercase)
     is_plain = plain.to_numpy(zero_copy_only=False)

@@ -1,0 +1,128 @@
+"""Clusters of near copies, test rows that leak, and doubtful labels: all from the stored neighbours."""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from math import cos, inf, sin, sqrt
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lowbow.analysis import labels as label_sets
+from lowbow.analysis.voting import vote
+from lowbow.api.result import Result
+from lowbow.errors import InputError
+from lowbow.stages.catalog import Labels, select
+from lowbow.stages.curves import read_curves, read_prints
+from lowbow.stages.lists import read_lists
+
+Places = NDArray[np.int64]
+
+NEAR = 0.65
+"""The Fisher distance of near copies: see docs/benchmarks.md."""
+
+LIMITS = {"fisher": NEAR, "hellinger": sqrt(2) * sin(NEAR / 2), "cosine": 1 - cos(NEAR)}
+"""The same angle in each metric that has one."""
+
+MOST_CROWDED, TILE = 50_000, 2500
+FEWEST_VOTERS, MAJORITY = 5, 0.8
+
+
+def clusters_of(result: Result) -> Places:
+    """By place: a number that each document shares with all that a chain of near copies leads to."""
+    settings = result.manifest.settings
+    metric, limit = settings["distance"]["metric"], result.max_distance
+    if (settings["neighbors"]["queries"], settings["neighbors"]["against"]) != ("all", "all"):
+        raise InputError(
+            'Duplicates need every document\'s neighbours. Run with neighbors.queries and against = "all".'
+        )
+    if (limit := LIMITS.get(metric) if limit is None else limit) is None:
+        raise InputError(f"Near copies have no usual {metric} distance. Give --max-distance.")
+    if not 0 <= limit < inf:
+        raise InputError(f"--max-distance is {limit}. Give a distance, 0 or more.")
+
+    clusters, crowded = np.arange(len(result.ids)), []
+    for part in result.parts("neighbors"):
+        start, neighbors, distances = read_lists(part)
+        rows, ranks = np.nonzero(distances <= limit)
+        clusters = _joined(clusters, start + rows, neighbors[rows, ranks])
+        crowded.append(start + np.flatnonzero(distances[:, -1] <= limit))
+    return _join_crowded(result, clusters, np.concatenate(crowded), limit)
+
+
+def _join_crowded(result: Result, clusters: Places, places: Places, limit: float) -> Places:
+    """A near pair can be missing from the lists only if both are full of near copies. So those are compared again."""
+    from lowbow.geometry.distances import pairwise_distances
+
+    census, slots = result.part("census"), select(result.part("catalog"), "all").slots()
+    if len(np.unique(clusters[places])) < 2:
+        return clusters
+    places = places[np.unique(read_prints(census)[places], axis=0, return_index=True)[1]]
+    if len(places) > MOST_CROWDED:
+        raise InputError(
+            f"{len(places):,} different documents have only near copies in their lists, and at most {MOST_CROWDED:,} "
+            "can be compared again. Lower --max-distance, or run with a higher neighbors.k."
+        )
+    places = places[np.argsort(slots[places])]
+    tiles = [places[start : start + TILE] for start in range(0, len(places), TILE)]
+    for these, those in combinations_with_replacement(tiles, 2):
+        if len(np.unique(clusters[np.append(these, those)])) > 1:
+            curves = read_curves(census, slots[these]), read_curves(census, slots[those])
+            rows, columns = np.nonzero(
+                pairwise_distances(*curves, result.manifest.settings["distance"]["metric"]) <= limit
+            )
+            clusters = _joined(clusters, these[rows], those[columns])
+    return clusters
+
+
+def _joined(clusters: Places, first: Places, second: NDArray[np.integer]) -> Places:
+    from scipy import sparse
+
+    links = sparse.coo_array((np.ones(len(first), bool), (clusters[first], clusters[second])), (len(clusters),) * 2)
+    return np.asarray(sparse.csgraph.connected_components(links, directed=False)[1][clusters], np.int64)
+
+
+def _numbered(clusters: Places) -> tuple[Places, Places]:
+    """The places that have a near copy, and their clusters, from 1 in corpus order."""
+    places = np.flatnonzero(np.bincount(clusters)[clusters] > 1)
+    _, firsts, numbers = np.unique(clusters[places], return_index=True, return_inverse=True)
+    return places, 1 + np.argsort(np.argsort(firsts))[numbers]
+
+
+def duplicates(result: Result) -> Iterator[pa.Table]:
+    places, numbers = _numbered(clusters_of(result))
+    order = np.argsort(numbers, kind="stable")
+    yield pa.table({"id": result.ids.take(places[order]), "cluster": numbers[order]})
+
+
+def leaks(result: Result) -> Iterator[pa.Table]:
+    if "split" not in result.manifest.corpus["columns"]:
+        raise InputError(f"{result.root} has no test rows, so none can leak. Set corpus.split, or export duplicates.")
+    places, numbers = _numbered(clusters_of(result))
+    trains, tests = (select(result.part("catalog"), role).mask()[places] for role in ("train", "test"))
+    taught, firsts = np.unique(numbers[trains], return_index=True)
+    leaking = tests & np.isin(numbers, taught)
+    sources = places[trains][firsts][taught.searchsorted(numbers[leaking])]
+    ids = result.ids
+    yield pa.table({"id": ids.take(places[leaking]), "cluster": numbers[leaking], "train_id": ids.take(sources)})
+
+
+def doubts(result: Result) -> Iterator[pa.Table]:
+    """Every labelled neighbour has a say here, test rows too, as nothing is scored."""
+    if not result.part("catalog").facts()["labels"]:
+        raise InputError(f"{result.root} has no labels to doubt. Set corpus.label, and run again.")
+    known = Labels(result.part("catalog"), "").read()
+    classes, lists = label_sets.classes_of(known), label_sets.are_lists(known)
+    sets, labelled = (
+        label_sets.encode(known, classes),
+        np.append(known.is_valid().to_numpy(zero_copy_only=False), False),
+    )
+    for part in result.parts("neighbors"):
+        start, neighbors, _ = read_lists(part)
+        neighbors, places = np.where(labelled[neighbors], neighbors, -1), start + np.arange(len(neighbors))
+        votes, voters = vote(neighbors, sets, lists), (neighbors >= 0).sum(axis=1)
+        differs = np.isin(np.arange(len(places)), np.setxor1d(votes.winners.pairs(), sets.take(places).pairs()) >> 32)
+        rows = np.flatnonzero(differs & labelled[places] & (voters >= FEWEST_VOTERS) & (votes.scores >= MAJORITY))
+        said = label_sets.decode(votes.winners.take(rows), classes, np.ones(len(rows), bool), lists)
+        own = {"id": result.ids.take(places[rows]), "label": known.take(places[rows])}
+        yield pa.table({**own, "suggested": said, "share": votes.scores[rows], "voters": voters[rows]})

@@ -1,0 +1,103 @@
+"""One committed result: its parts, its ids, and which of its rows are new."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lowbow.errors import InputError, LowbowError, listing
+from lowbow.job.schema import Job
+from lowbow.job.validation import validate
+from lowbow.stages.catalog import new_rows
+from lowbow.stages.distances import Tiles, open_tiles
+from lowbow.stages.weights import values_of
+from lowbow.storage import manifests
+from lowbow.storage.columns import TEXT, is_list
+from lowbow.storage.files import Location
+from lowbow.storage.manifests import Manifest
+from lowbow.storage.parts import Part
+from lowbow.text.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    root: Location
+    manifest: Manifest
+    max_distance: float | None = None  # of near copies
+
+    def parts(self, name: str) -> list[Part]:
+        return self.manifest.parts(self.root, name)
+
+    def part(self, name: str) -> Part:
+        return self.parts(name)[0]
+
+    @cached_property
+    def ids(self) -> pa.Array:
+        return self.part("catalog").table("documents", ["id"])["id"].combine_chunks()
+
+    def job(self, *sections: str) -> Job:
+        """With the result's settings in some sections."""
+        return validate(Job, {name: self.manifest.settings.get(name, {}) for name in sections})
+
+    def tiles(self) -> Tiles:
+        return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
+
+    def new_ids(self) -> pa.Array:
+        """Of the rows that were added or corrected since the result before."""
+        if self.manifest.previous is None:
+            return self.ids
+        previous = manifests.read(self.root, self.manifest.previous)
+        if previous is None or not (catalog := previous.parts(self.root, "catalog")[0]).exists():
+            raise LowbowError(
+                f"{self.root} has lost the rows of result {self.manifest.previous}, which say what is new. "
+                "Run the job again to rebuild them, or export without --new."
+            )
+        return self.ids.filter(new_rows(catalog, self.part("catalog")))
+
+    def ids_since(self, number: int, stage: str) -> pa.Array:
+        """The same since any result. If that one is gone or never reached `stage`, an earlier one loses no row."""
+        for earlier in (manifests.read(self.root, x) for x in manifests.numbers(self.root) if x <= number):
+            if earlier and earlier.reaches(stage) and (catalog := earlier.parts(self.root, "catalog")[0]).exists():
+                if earlier.number != number:
+                    log.warning(
+                        "Result %s is gone or stopped early, so these rows are since %s.", number, earlier.number
+                    )
+                return self.ids.filter(new_rows(catalog, self.part("catalog")))
+        log.warning("Result %s is gone or stopped early, so these are all rows.", number)
+        return self.ids
+
+    def places_of(self, ids: Any) -> NDArray[np.int64]:
+        """An id may also be spelled as a string, as a command line has it."""
+        try:
+            wanted = pa.array(ids).cast(self.ids.type)
+        except (pa.ArrowException, TypeError, OverflowError, UnicodeError):
+            raise InputError(
+                f'{self.root} has no document "{listing(ids, 3)}": its ids are {self.ids.type}. Check the id.'
+            ) from None
+        distinct = wanted.unique()  # these are hashed, as the corpus's own may be millions
+        found, places = pc.index_in(self.ids, distinct).fill_null(-1).to_numpy(), np.full(len(distinct), -1)
+        places[found[found >= 0]] = np.flatnonzero(found >= 0)
+        if (places < 0).any():
+            raise InputError(f'{self.root} has no document "{distinct[int(places.argmin())]}". Check the id.')
+        return np.asarray(places[pc.index_in(wanted, distinct).to_numpy()])
+
+    def word_weights(self, words: Vocabulary) -> NDArray[np.float64]:
+        learned, curves = self.parts("weights"), self.manifest.settings["curves"]
+        return values_of(learned[0] if learned else curves["idf_power"] * (curves["weighting"] == "idf"), words)
+
+    def as_in_corpus(self, table: pa.Table) -> pa.Table:
+        """With strings as wide as the corpus had them."""
+        if self.manifest.corpus["large_strings"]:
+            return table
+        return table.cast(pa.schema((field.name, _narrow(field.type)) for field in table.schema))
+
+
+def _narrow(kind: pa.DataType) -> pa.DataType:
+    return pa.list_(_narrow(kind.value_type)) if is_list(kind) else pa.string() if kind == TEXT else kind

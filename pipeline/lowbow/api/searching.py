@@ -1,0 +1,150 @@
+"""Find a result's documents nearest to one of them, to a text, or to each row of another corpus."""
+
+import logging
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from lowbow.api.result import Result
+from lowbow.errors import InputError
+from lowbow.geometry.curves import Curves, build_curves
+from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
+from lowbow.ragged import batches, offsets_of
+from lowbow.stages import sizes
+from lowbow.stages.catalog import select
+from lowbow.stages.corpus import texts_of
+from lowbow.stages.curves import read_curves, read_pieces, space_of, values_per_entry
+from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.storage.parts import facts_of
+from lowbow.text.tokenizer import Tokenizer, tokenize
+
+if TYPE_CHECKING:
+    from lowbow.geometry.search import Block
+
+log = logging.getLogger(__name__)
+
+KEPT_BLOCKS = 4
+"""An open store keeps its curves in memory if they fill no more blocks than this: about 1 GB."""
+
+START = 200
+"""Characters that a hit shows of its text."""
+
+MOST_HITS = 10_000_000
+
+
+class Finder:
+    """It keeps what one search has read for the next."""
+
+    def __init__(self, result: Result) -> None:
+        self.result, self._census = result, result.part("census")
+        self._slots = select(result.part("catalog"), "all").slots()
+        self._kept: dict[int, Block] = {}
+        self._starts = lru_cache(64)(self._read_starts)
+
+    def by_id(self, wanted: Any, k: int) -> pa.Table:
+        [place] = self.result.places_of([wanted])
+        curve = read_curves(self._census, self._slots[[place]])
+        if not len(curve.indices):
+            raise InputError(f'The document "{wanted}" has no curve, so nothing is near it. See `export skipped`.')
+        keys = self._nearest(curve, self._width(k, 1) + 1)
+        keys[places_of(keys) == place] = NOBODY
+        return self._hits(best([keys], self._width(k, 1)), None)
+
+    def by_text(self, text: str, k: int) -> pa.Table:
+        curve = self._curves(pa.array([text], pa.large_string()))
+        if not len(curve.indices):
+            raise InputError(f"No word of the text is in the vocabulary of {self.result.root}. Try other words.")
+        return self._hits(self._nearest(curve, self._width(k, 1)), None)
+
+    def by_rows(self, rows: Iterator[pa.RecordBatch], count: int, k: int) -> pa.Table:
+        """Of batches with a `text` and an `id`."""
+        width, tables, empty = self._width(k, count), [], 0
+        for batch in rows:
+            curves = self._curves(batch["text"])
+            empty += int(np.sum(np.diff(curves.indptr) == 0))
+            tables.append(self._hits(self._nearest(curves, width), batch["id"]))
+        if empty:
+            log.warning("Rows with no word of the store's vocabulary, and so with no hits: %s.", empty)
+        return pa.concat_tables(tables)
+
+    def _width(self, k: int, queries: int) -> int:
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
+        if (width := min(int(k), len(self._slots))) * queries > MOST_HITS:
+            raise InputError(
+                f"That would be more than {MOST_HITS:,} hits, the limit. Lower k, or run the two corpora as one, "
+                'with neighbors.queries = "test".'
+            )
+        return width
+
+    @cached_property
+    def _reading(self) -> tuple[Tokenizer, Any, NDArray[np.float64]]:
+        fields = self.result.manifest.fit["settings"]["tokenizer"]
+        tokenizer = Tokenizer(**fields | {name: tuple(fields[name]) for name in ("ngram", "stop_words")})
+        words = read_vocabulary(self.result.part("vocabulary"))
+        return tokenizer, words, self.result.word_weights(words)
+
+    def _curves(self, texts: pa.Array) -> Curves:
+        (tokenizer, words, weights), space = self._reading, space_of(self._census)
+        known = words.number(tokenize(texts, tokenizer))
+        return build_curves(known.offsets, known.ids, weights, space.samples, space.smoothing)
+
+    @cached_property
+    def _groups(self) -> list[NDArray[np.int64]]:
+        """The places that can be hits, in blocks that each lie in few parts."""
+        entries = self._census.table("documents", ["entries"])["entries"].to_numpy()
+        against = select(self.result.part("catalog"), self.result.manifest.settings["neighbors"]["against"])
+        places = np.flatnonzero(against.mask() & (entries > 0))
+        places = places[np.argsort(self._slots[places])]
+        loads = offsets_of(entries[places] * values_per_entry(self._census))
+        return [places[start:stop] for start, stop in batches(loads, 2 * sizes.BLOCK_VALUES)]
+
+    def _nearest(self, curves: Curves, k: int) -> Keys:
+        from lowbow.geometry.metrics import embed
+        from lowbow.geometry.search import Block, search
+
+        metric, keys = self.result.manifest.settings["distance"]["metric"], np.full((len(curves), k), NOBODY)
+        rows = np.flatnonzero(np.diff(curves.indptr))
+        for number, places in enumerate(self._groups if len(rows) else ()):
+            if not (block := self._kept.get(number)):
+                points = embed(read_pieces(self._census, self._slots[places]), metric)
+                block = Block(points, places, np.full(len(places), -np.inf, np.float32))
+            if len(self._groups) <= KEPT_BLOCKS:
+                self._kept[number] = block
+            asking = Block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
+            keys[rows] = best([keys[rows], search(asking, block, k)[0]], k)
+        return keys
+
+    def _hits(self, keys: Keys, queries: pa.Array | None) -> pa.Table:
+        rows, ranks = np.nonzero(keys != NOBODY)
+        places = places_of(keys[rows, ranks])
+        columns = {
+            **({} if queries is None else {"query_id": queries.take(rows)}),
+            "rank": (ranks + 1).astype(np.int32),
+            "id": self.result.ids.take(places),
+            "distance": distances_of(keys[rows, ranks]),
+            "text": self.starts(places),
+        }
+        return self.result.as_in_corpus(pa.table(columns))
+
+    @cached_property
+    def _text_offsets(self) -> NDArray[np.int64]:
+        return offsets_of(np.array([x["rows"] for x in facts_of(self.result.root, self.result.parts("tokens"))]))
+
+    def _read_starts(self, number: int) -> pa.Array:
+        import pyarrow.compute as pc
+
+        return pc.utf8_slice_codeunits(texts_of(self.result.root, self.result.parts("texts"))[number].read(), 0, START)
+
+    def starts(self, places: NDArray[np.integer[Any]]) -> pa.Array:
+        """The first characters of some documents."""
+        slots, offsets = self._slots[places], self._text_offsets
+        numbers = offsets.searchsorted(slots, "right") - 1
+        pieces = [self._starts(x).take(slots[numbers == x] - offsets[x]) for x in np.unique(numbers).tolist()]
+        order = np.argsort(np.argsort(numbers, kind="stable"))
+        return pa.chunked_array(pieces, pa.large_string()).combine_chunks().take(order)

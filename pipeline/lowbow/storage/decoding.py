@@ -1,0 +1,95 @@
+"""A text file's lines, and batches of its rows."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import IO, Any, TypeVar
+
+import pyarrow as pa
+
+from lowbow.errors import InputError
+from lowbow.storage import files, parquet
+from lowbow.storage.files import Location
+
+LARGEST_TEXT = 100_000_000
+"""Bytes in one document, and characters in one line of a file."""
+
+UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Location
+    size: int
+    encoding: str
+    replace_invalid: bool
+
+    @contextmanager
+    def opened(self) -> Iterator[IO[str]]:
+        unpack = UNPACKERS.get(PurePath(self.path.name).suffix.lower())
+        errors = "replace" if self.replace_invalid else "strict"
+        try:
+            with files.opened(self.path, self.size) as file:
+                yield io.TextIOWrapper(unpack(file) if unpack else file, self.encoding, errors, newline="")
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.path} is not {self.encoding} ({getattr(error, 'reason', error)}). "
+                'Set corpus.encoding to the file\'s own, such as "cp1252" or "utf-16", or save it as UTF-8.'
+            ) from None
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"Cannot read {self.path}: {cause}. Restore it, or take it out of the corpus.") from error
+
+    def lines(self, file: IO[str]) -> Iterator[str]:
+        """With their ends, and without a byte-order mark. Files that were joined have one at each seam."""
+        for number, line in enumerate(iter(lambda: file.readline(LARGEST_TEXT + 1), ""), 1):
+            if len(line) > LARGEST_TEXT:
+                raise InputError(
+                    f"{self.path}, line {number}: it has more than {LARGEST_TEXT:,} characters, the limit. Split it."
+                )
+            yield line.removeprefix("\ufeff")
+
+
+def checked_text(text: object) -> str:
+    """One that a caller gives."""
+    if not isinstance(text, str):
+        raise InputError(f"Expected one text, not {type(text).__name__}. Give a string.")
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError as error:
+        raise InputError(f"The text is not valid Unicode at character {error.start}. Decode it again.") from None
+    if size > LARGEST_TEXT:
+        raise InputError(f"The text has more than {LARGEST_TEXT:,} bytes, the limit. Split it.")
+    return text
+
+
+def suffix_of(name: str) -> str:
+    """Under that of any compression."""
+    path = PurePath(name.lower())
+    return path.with_suffix("").suffix if path.suffix in UNPACKERS else path.suffix
+
+
+def batched(rows: Iterable[tuple[int, Row]]) -> Iterator[list[Row]]:
+    """Of rows that come with their size."""
+    batch, total = [], 0
+    for size, row in rows:
+        batch.append(row)
+        total += size
+        if total >= parquet.BATCH_BYTES or len(batch) == parquet.BATCH_ROWS:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

@@ -1,0 +1,109 @@
+"""The kinds of file that a corpus can be made of, behind one interface: describe a file, and read its batches."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from lowbow.errors import InputError
+from lowbow.storage import delimited, files, jsonlines, parquet
+from lowbow.storage.decoding import LARGEST_TEXT, TextFile, suffix_of
+from lowbow.storage.files import Location
+from lowbow.storage.records import Record
+
+TABLES = {".csv": "delimited", ".tsv": "delimited", ".tab": "delimited", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+ALONE = {**TABLES, ".txt": "delimited", ".json": "jsonl"}
+"""A file that is the whole corpus can only be a table."""
+
+_DOCUMENT = re.compile(r"\.(txt|text|md|rst|eml|\d+)|")
+_SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """The settings that reading a text file depends on."""
+
+    text: str = "text"
+    encoding: str = "utf-8"
+    replace_invalid: bool = False
+
+
+class Description(NamedTuple):
+    schema: pa.Schema
+    groups: list[tuple[int, int]]  # the rows and bytes of each stretch that can be read alone
+    layout: Record  # all else that the rows depend on; empty for Parquet
+
+
+def is_table(name: str) -> bool:
+    return suffix_of(name) in TABLES
+
+
+def is_document(name: str) -> bool:
+    return bool(_DOCUMENT.fullmatch(suffix_of(name)))
+
+
+def format_of(path: Location) -> str:
+    """Of a file that is the whole corpus."""
+    if suffix_of(path.name) in _SPREADSHEETS:
+        raise InputError(f"{path} is a spreadsheet's own file. Save its sheet as CSV, in UTF-8.")
+    return ALONE.get(suffix_of(path.name), "parquet")
+
+
+def requests(formats: Mapping[str, str], decoding: Decoding) -> dict[str, Record]:
+    """By name: what a file's description depends on, beside its content.
+
+    A document's id is its name, and its label is its folder. The top folders may be `train` and `test`.
+    """
+    folders = {
+        name: [x for x in name.split("/")[:-1] if "=" not in x] for name, x in formats.items() if x == "document"
+    }
+    tops = {own[0].lower() for own in folders.values() if own}
+    split = "train" in tops and tops <= {"train", "test"}
+    labelled = any(len(own) > split for own in folders.values())
+    found: dict[str, Record] = {}
+    for name, kind in formats.items():
+        found[name] = {} if kind == "parquet" else {"format": kind, **vars(decoding)}
+        if (own := folders.get(name)) is not None:
+            cells = {"id": name} | ({"label": "/".join(own[split:]) or None} if labelled else {})
+            found[name]["cells"] = cells | ({"split": own[0] if own else None} if split else {})
+    return found
+
+
+def _text_file(path: Location, size: int, request: Record) -> TextFile:
+    return TextFile(path, size, request["encoding"], request["replace_invalid"])
+
+
+def describe(path: Location, size: int, request: Record) -> Description:
+    if not request:
+        with parquet.reading(path), files.opened(path, size) as handle:
+            return Description(*parquet.footer(handle), {})
+    file, layout = _text_file(path, size, request), {"request": request}
+    if request["format"] == "document":
+        schema, rows, length = pa.schema((name, pa.large_binary()) for name in ("text", *request["cells"])), 1, size
+    elif request["format"] == "jsonl":
+        schema, rows, length = jsonlines.describe(file)
+    else:
+        schema, rows, length, found = delimited.describe(file, request["text"])
+        layout |= found
+    return Description(schema, [(rows, length)], layout)
+
+
+def batches(
+    path: Location, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    if not layout:
+        return parquet.batches(path, size, groups, columns)
+    request = layout["request"]
+    file = _text_file(path, size, request)
+    if request["format"] == "jsonl":
+        return jsonlines.batches(file, schema, columns)
+    if request["format"] == "delimited":
+        return delimited.batches(file, layout, schema, columns)
+    with file.opened() as opened:  # one character too many is enough to be refused
+        cells = {**request["cells"], "text": opened.read(LARGEST_TEXT + 1).removeprefix("\ufeff")}
+    arrays = {
+        name: pa.array([x and x.encode(errors="surrogateescape")], pa.large_binary()) for name, x in cells.items()
+    }
+    return iter([pa.record_batch(arrays)])

@@ -1,0 +1,85 @@
+"""Read JSON Lines. A key that a line lacks is null, and a key with both numbers and strings is strings."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from lowbow.errors import InputError
+from lowbow.storage.decoding import TextFile, batched
+
+MOST_KEYS = 10_000
+
+
+def describe(file: TextFile) -> tuple[pa.Schema, int, int]:
+    """The columns, the rows and their bytes."""
+    seen: dict[str, set[type]] = {}
+    items: dict[str, set[type]] = {}
+    rows = size = 0
+    for length, row in _rows(file):
+        rows, size = rows + 1, size + length
+        for key, value in row.items():
+            seen.setdefault(key, set()).add(_type_of(value))
+            if isinstance(value, list):
+                items.setdefault(key, set()).update(map(_type_of, value))
+        if len(seen) > MOST_KEYS:
+            raise InputError(
+                f"{file.path} has more than {MOST_KEYS:,} different keys, the limit. Leave most of them out."
+            )
+    kinds = {key: _common(types, items.get(key, set())) for key, types in seen.items()}
+    return pa.schema([(key, kind) for key, kind in kinds.items() if key.isprintable()]), rows, size
+
+
+def _type_of(value: Any) -> type:
+    if value != value:  # Python and pandas write a missing value as NaN
+        return type(None)
+    return str if type(value) is int and abs(value) >= 2**63 else type(value)
+
+
+def _common(types: set[type], items: set[type]) -> pa.DataType:
+    """Strings are handed on as bytes, since JSON can spell what is no valid Unicode."""
+    types = types - {type(None)}
+    if list in types:
+        return pa.large_list(_common(items | (types - {list}), {dict}))
+    if dict in types:
+        return pa.struct([])
+    for some, kind in (set(), pa.null()), ({bool}, pa.bool_()), ({int}, pa.int64()), ({int, float}, pa.float64()):
+        if types <= some:
+            return kind
+    return pa.large_binary()
+
+
+def _rows(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    with file.opened() as opened:
+        for number, line in enumerate(file.lines(opened), 1):
+            if not line.strip():
+                continue
+            try:
+                row = json.loads(line, strict=False)
+                cause = "it is no object"
+            except (ValueError, RecursionError) as error:
+                row, cause = None, f"it is not JSON ({getattr(error, 'msg', error)})"
+            if not isinstance(row, dict):
+                raise InputError(
+                    f"{file.path}, line {number}: {cause}. Write one object on each line, with no brackets around "
+                    "them and no commas between them."
+                )
+            yield len(line), row
+
+
+def _value(value: Any, kind: pa.DataType) -> Any:
+    if value is None or value != value:
+        return None
+    if pa.types.is_large_list(kind):
+        return [_value(item, kind.value_type) for item in (value if isinstance(value, list) else [value])]
+    if kind == pa.large_binary():
+        return (value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogatepass")
+    return float(value) if kind == pa.float64() else value
+
+
+def batches(file: TextFile, schema: pa.Schema, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    kinds = {name: schema.field(name).type for name in columns}
+    for rows in batched(_rows(file)):
+        arrays = {name: pa.array([_value(row.get(name), kind) for row in rows], kind) for name, kind in kinds.items()}
+        yield pa.record_batch(arrays or {"": pa.nulls(len(rows))})
