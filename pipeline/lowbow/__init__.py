@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from lowbow.geometry.distances import pairwise_distances
     from lowbow.geometry.neighbors import nearest_neighbors
     from lowbow.geometry.warping import warped_distances
+    from lowbow.report import plots
 
 __all__ = [
     "CurveDensity",
@@ -41,6 +42,7 @@ __all__ = [
     "nearest_neighbors",
     "open_store",
     "pairwise_distances",
+    "plots",
     "run",
     "segment",
     "simplex",
@@ -69,6 +71,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("calculus", "simplex"):
         return import_module(f"lowbow.geometry.{name}")
+    if name == "plots":
+        return import_module("lowbow.report.plots")
     if name not in _HOMES:
         raise AttributeError(f"module 'lowbow' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -1,5 +1,6 @@
 """The distance of two stored documents, position by position and word by word."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 from lowbow.analysis.contrast import contrast
 from lowbow.api.result import Result
 from lowbow.errors import InputError
+from lowbow.geometry.curves import Curves
+from lowbow.geometry.kinds import Metric
 from lowbow.stages.catalog import select
 from lowbow.stages.curves import read_curves
 from lowbow.stages.vocabulary import read_vocabulary
@@ -25,8 +28,16 @@ def explain(result: Result, first: Any, second: Any) -> pa.Table:
     for name, entries in zip((first, second), np.diff(pair.indptr), strict=True):
         if not entries:
             raise InputError(f'The document "{name}" has no curve to compare. See `export skipped`.')
-    found = contrast(pair, result.manifest.settings["distance"]["metric"])
-    names = read_vocabulary(result.part("vocabulary")).words.take(found.words)
+    words = read_vocabulary(result.part("vocabulary")).words
+    return explanation(pair, words, result.manifest.settings["distance"]["metric"])
+
+
+def explanation(pair: Curves, words: pa.Array, metric: Metric, most: int = 1000) -> pa.Table:
+    """Of at `most` so many samples, evenly spread."""
+    step = -(-len(pair.samples) // most)
+    pair = replace(pair, values=pair.values[:, ::step], samples=pair.samples[::step])
+    found = contrast(pair, metric)
+    names = words.take(found.words)
 
     def leading(shares: NDArray[np.float64]) -> pa.Array:
         tops = [(own, np.argsort(-own, kind="stable")[:WORDS]) for own in shares.T]

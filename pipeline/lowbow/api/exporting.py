@@ -21,7 +21,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> 
     suffixes = [*exports.WRITERS, *([".zarr"] if table == "distances" else [])]
     if suffix not in suffixes:
         raise InputError(f"Cannot tell the format of {path}. End its name with one of: {', '.join(suffixes)}.")
-    _check_target(result, path)
+    check_target(result, path)
     try:
         if table == "distances":
             tiles = result.tiles()
@@ -39,7 +39,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> 
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 
 
-def _check_target(result: Result, path: Location) -> None:
+def check_target(result: Result, path: Location) -> None:
     if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Make it, or export to another.")
     real, root = (Path(x.resolve() if isinstance(x, Path) else str(x)) for x in (path, result.root))
@@ -47,5 +47,6 @@ def _check_target(result: Result, path: Location) -> None:
         raise InputError(f"{path} is among the store's own files. Export to a place outside it.")
     corpus = result.manifest.corpus["path"]
     of_tables = any(is_table(file["name"]) for file in result.manifest.corpus["files"])
-    if corpus and (of_tables or exports.suffix_of(path) == ".parquet") and would_list(locate(corpus), path):
+    readable = exports.suffix_of(path) == ".parquet" or (of_tables and is_table(path.name))
+    if corpus and readable and would_list(locate(corpus), path):
         raise InputError(f"{path} is, or would become, a file of the corpus {corpus}. Export to a place outside it.")

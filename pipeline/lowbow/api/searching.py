@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.curves import Curves, build_curves
+from lowbow.geometry.kernels import Sample
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
 from lowbow.ragged import batches, offsets_of
 from lowbow.stages import sizes
@@ -22,6 +24,8 @@ from lowbow.stages.curves import read_curves, read_pieces, space_of, values_per_
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.parts import facts_of
 from lowbow.text.tokenizer import Tokenizer, tokenize
+from lowbow.text.tokens import Tokens
+from lowbow.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from lowbow.geometry.search import Block
@@ -42,13 +46,13 @@ class Finder:
 
     def __init__(self, result: Result) -> None:
         self.result, self._census = result, result.part("census")
-        self._slots = select(result.part("catalog"), "all").slots()
+        self.slots = select(result.part("catalog"), "all").slots()
         self._kept: dict[int, Block] = {}
         self._starts = lru_cache(64)(self._read_starts)
 
     def by_id(self, wanted: Any, k: int) -> pa.Table:
         [place] = self.result.places_of([wanted])
-        curve = read_curves(self._census, self._slots[[place]])
+        curve = read_curves(self._census, self.slots[[place]])
         if not len(curve.indices):
             raise InputError(f'The document "{wanted}" has no curve, so nothing is near it. See `export skipped`.')
         keys = self._nearest(curve, self._width(k, 1) + 1)
@@ -56,7 +60,7 @@ class Finder:
         return self._hits(best([keys], self._width(k, 1)), None)
 
     def by_text(self, text: str, k: int) -> pa.Table:
-        curve = self._curves(pa.array([text], pa.large_string()))
+        curve = self.curves(pa.array([text], pa.large_string()))
         if not len(curve.indices):
             raise InputError(f"No word of the text is in the vocabulary of {self.result.root}. Try other words.")
         return self._hits(self._nearest(curve, self._width(k, 1)), None)
@@ -65,7 +69,7 @@ class Finder:
         """Of batches with a `text` and an `id`."""
         width, tables, empty = self._width(k, count), [], 0
         for batch in rows:
-            curves = self._curves(batch["text"])
+            curves = self.curves(batch["text"])
             empty += int(np.sum(np.diff(curves.indptr) == 0))
             tables.append(self._hits(self._nearest(curves, width), batch["id"]))
         if empty:
@@ -75,7 +79,7 @@ class Finder:
     def _width(self, k: int, queries: int) -> int:
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
-        if (width := min(int(k), len(self._slots))) * queries > MOST_HITS:
+        if (width := min(int(k), len(self.slots))) * queries > MOST_HITS:
             raise InputError(
                 f"That would be more than {MOST_HITS:,} hits, the limit. Lower k, or run the two corpora as one, "
                 'with neighbors.queries = "test".'
@@ -83,16 +87,24 @@ class Finder:
         return width
 
     @cached_property
-    def _reading(self) -> tuple[Tokenizer, Any, NDArray[np.float64]]:
+    def _reading(self) -> tuple[Tokenizer, Vocabulary, NDArray[np.float64]]:
         fields = self.result.manifest.fit["settings"]["tokenizer"]
         tokenizer = Tokenizer(**fields | {name: tuple(fields[name]) for name in ("ngram", "stop_words")})
         words = read_vocabulary(self.result.part("vocabulary"))
         return tokenizer, words, self.result.word_weights(words)
 
-    def _curves(self, texts: pa.Array) -> Curves:
-        (tokenizer, words, weights), space = self._reading, space_of(self._census)
-        known = words.number(tokenize(texts, tokenizer))
-        return build_curves(known.offsets, known.ids, weights, space.samples, space.smoothing)
+    @property
+    def words(self) -> pa.Array:
+        return self._reading[1].words
+
+    def known(self, texts: pa.Array) -> Tokens:
+        tokenizer, words, _ = self._reading
+        return words.number(tokenize(texts, tokenizer))
+
+    def curves(self, texts: pa.Array, samples: tuple[Sample, ...] | None = None) -> Curves:
+        """As the store would have them, or at other samples."""
+        known, space = self.known(texts), space_of(self._census)
+        return build_curves(known.offsets, known.ids, self._reading[2], samples or space.samples, space.smoothing)
 
     @cached_property
     def _groups(self) -> list[NDArray[np.int64]]:
@@ -100,11 +112,12 @@ class Finder:
         entries = self._census.table("documents", ["entries"])["entries"].to_numpy()
         against = select(self.result.part("catalog"), self.result.manifest.settings["neighbors"]["against"])
         places = np.flatnonzero(against.mask() & (entries > 0))
-        places = places[np.argsort(self._slots[places])]
+        places = places[np.argsort(self.slots[places])]
         loads = offsets_of(entries[places] * values_per_entry(self._census))
         return [places[start:stop] for start, stop in batches(loads, 2 * sizes.BLOCK_VALUES)]
 
     def _nearest(self, curves: Curves, k: int) -> Keys:
+        from lowbow.geometry import lookup
         from lowbow.geometry.metrics import embed
         from lowbow.geometry.search import Block, search
 
@@ -112,12 +125,15 @@ class Finder:
         rows = np.flatnonzero(np.diff(curves.indptr))
         for number, places in enumerate(self._groups if len(rows) else ()):
             if not (block := self._kept.get(number)):
-                points = embed(read_pieces(self._census, self._slots[places]), metric)
+                points = embed(read_pieces(self._census, self.slots[places]), metric)
                 block = Block(points, places, np.full(len(places), -np.inf, np.float32))
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
             asking = Block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
-            keys[rows] = best([keys[rows], search(asking, block, k)[0]], k)
+            if len(rows) == 1 and k <= lookup.MOST:
+                keys[rows] = best([keys[rows], lookup.nearest_to(asking.points, block.points, places, k)], k)
+            else:
+                keys[rows] = best([keys[rows], search(asking, block, k)[0]], k)
         return keys
 
     def _hits(self, keys: Keys, queries: pa.Array | None) -> pa.Table:
@@ -136,15 +152,14 @@ class Finder:
     def _text_offsets(self) -> NDArray[np.int64]:
         return offsets_of(np.array([x["rows"] for x in facts_of(self.result.root, self.result.parts("tokens"))]))
 
-    def _read_starts(self, number: int) -> pa.Array:
-        import pyarrow.compute as pc
+    def _read_starts(self, number: int, length: int) -> pa.Array:
+        return pc.utf8_slice_codeunits(texts_of(self.result.root, self.result.parts("texts"))[number].read(), 0, length)
 
-        return pc.utf8_slice_codeunits(texts_of(self.result.root, self.result.parts("texts"))[number].read(), 0, START)
-
-    def starts(self, places: NDArray[np.integer[Any]]) -> pa.Array:
+    def starts(self, places: NDArray[np.integer[Any]], length: int = START) -> pa.Array:
         """The first characters of some documents."""
-        slots, offsets = self._slots[places], self._text_offsets
+        slots, offsets = self.slots[places], self._text_offsets
         numbers = offsets.searchsorted(slots, "right") - 1
-        pieces = [self._starts(x).take(slots[numbers == x] - offsets[x]) for x in np.unique(numbers).tolist()]
+        read = self._starts if length == START else self._read_starts
+        pieces = [read(x, length).take(slots[numbers == x] - offsets[x]) for x in np.unique(numbers).tolist()]
         order = np.argsort(np.argsort(numbers, kind="stable"))
         return pa.chunked_array(pieces, pa.large_string()).combine_chunks().take(order)

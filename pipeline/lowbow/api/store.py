@@ -132,6 +132,12 @@ class Store:
         """id, other_id, distance: the shortest path from each of `ids` to all that the stored neighbours lead to."""
         return graph_distances(self._result("neighbors"), ids)
 
+    def report(self, path: str | os.PathLike[str]) -> int:
+        """Write one HTML file that needs no network. Returns its bytes."""
+        from lowbow.api.reporting import write_report
+
+        return write_report(self._result("neighbors"), locate(path))
+
     def status(self) -> dict[str, Any]:
         """What `lowbow status --json` prints."""
         status: dict[str, Any] = {"store": str(self.path), "result": None}

@@ -195,6 +195,18 @@ def explain(store: str, id: str, other_id: str, as_json: bool) -> None:
 
 @lowbow.command()
 @click.argument("store")
+@click.argument("out")
+def report(store: str, out: str) -> None:
+    """Write one HTML file: scores, a map, duplicates, doubtful labels, and an explorer of documents."""
+    from lowbow.api.store import open_store
+
+    with showing_progress():
+        size = open_store(store).report(out)
+    click.echo(printable(f"Wrote {out} ({size / 1e6:.1f} MB). Open it in a browser."))
+
+
+@lowbow.command()
+@click.argument("store")
 @click.option("--run", "number", type=click.IntRange(1), metavar="N", help="An earlier run, by its number.")
 @click.option("--follow", is_flag=True, help="Go on printing until the run ends.")
 def logs(store: str, number: int | None, follow: bool) -> None:

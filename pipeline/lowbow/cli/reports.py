@@ -197,5 +197,6 @@ def _next(summary: Summary, store: str) -> list[str]:
     return [
         "",
         "Next:",
+        f"  lowbow report {as_argument(store)} report.html",
         *(f"  lowbow export {as_argument(store)} {table} {table}.csv" for table, there in tables.items() if there),
     ]

@@ -26,7 +26,7 @@ class _Polygons(NamedTuple):
     turns: Floats  # [document, sample - 2]: the angle at each inner corner
 
 
-def _positions(curves: Curves, fewest: int) -> Floats:
+def positions_of(curves: Curves, fewest: int) -> Floats:
     if not isinstance(curves, Curves):
         raise InputError(f"Expected curves, not {type(curves).__name__}. Make them with LowbowVectorizer.")
     positions = np.array([sample.mu for sample in curves.samples])
@@ -68,7 +68,7 @@ def _polygons(curves: Curves) -> _Polygons:
 
 def tangents(curves: Curves) -> Floats:
     """The derivative by position, dense like `curves.toarray()`: [document, sample, word]."""
-    positions = _positions(curves, 2)
+    positions = positions_of(curves, 2)
     field = np.asarray(np.gradient(curves.toarray(), positions, axis=1, edge_order=2 if len(positions) > 2 else 1))
     field[np.diff(curves.indptr) == 0] = np.nan
     return field
@@ -76,26 +76,26 @@ def tangents(curves: Curves) -> Floats:
 
 def speed(curves: Curves) -> Floats:
     """Fisher distance over position, between each sample and the next: [document, sample - 1]."""
-    steps = np.diff(_positions(curves, 2))
+    steps = np.diff(positions_of(curves, 2))
     return _polygons(curves).sides / steps
 
 
 def length(curves: Curves) -> Floats:
     """From the first sample to the last."""
-    _positions(curves, 2)
+    positions_of(curves, 2)
     return np.asarray(_polygons(curves).sides.sum(axis=1))
 
 
 def curvature(curves: Curves) -> Floats:
     """The turn away from a geodesic, over the length, at each inner sample: [document, sample - 2]."""
-    _positions(curves, 3)
+    positions_of(curves, 3)
     sides, turns = _polygons(curves)
     return np.asarray(turns / np.maximum(STILL, (sides[:, 1:] + sides[:, :-1]) / 2))
 
 
 def total_curvature(curves: Curves) -> Floats:
     """The curvature's integral along the curve, in radians: a document's sequential complexity."""
-    _positions(curves, 3)
+    positions_of(curves, 3)
     return np.asarray(_polygons(curves).turns.sum(axis=1))
 
 

@@ -41,7 +41,10 @@ class Curves:
         return len(self.indptr) - 1
 
     def __repr__(self) -> str:
-        return "<Curves: {:,} documents, {:,} samples, {:,} words>".format(*self.shape)
+        sigmas, empty = {sample.sigma for sample in self.samples}, int(np.sum(np.diff(self.indptr) == 0))
+        scale = f"sigma {min(sigmas):g}" + f" to {max(sigmas):g}" * (len(sigmas) > 1)
+        counts = "{:,} documents, {:,} samples, {:,} words".format(*self.shape)
+        return f"<Curves: {counts}; {scale}{f'; {empty:,} without a curve' * bool(empty)}>"
 
     def __getitem__(self, rows: Any) -> Curves:
         """The curves of some documents: by number, slice, list of numbers or mask."""

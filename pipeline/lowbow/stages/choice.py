@@ -99,7 +99,7 @@ class _Judge:
         jobs, sample = [self.learner.job.changed(change) for change in changes], self.learner.sample(True)
         pairs = list(zip(self.learner.settings(jobs), (job.evaluate.classifier() for job in jobs), strict=True))
         tasks, groups = Tasks(STAGE, self.learner.root), grouped([pair for pair in pairs if pair not in self.tried])
-        quota = _quota(jobs, max(len(setting.geometry.samples) for setting, _ in pairs))
+        quota = quota_of(jobs, max(len(setting.geometry.samples) for setting, _ in pairs))
         for setting, classifiers in groups:
             tasks.add(validate, sample, self.learner.words, quota, setting, classifiers)
         for (setting, classifiers), part in zip(groups, self.learner.run(tasks), strict=True):
@@ -116,7 +116,7 @@ class _Judge:
         return list(learner.run([STAGE.task(learner.root, weigh_samples, *inputs)])[0].facts()["samples"])
 
 
-def _quota(jobs: list[Job], samples: int) -> Quota:
+def quota_of(jobs: list[Job], samples: int) -> Quota:
     """The same rows for all that are compared. Models that are slow to fit get fewer."""
     rows, tokens = sizes.VALIDATION
     rows = rows if all(job.evaluate.model == "knn" for job in jobs) else sizes.VALIDATION_FITTED

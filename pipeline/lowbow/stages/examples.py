@@ -26,6 +26,15 @@ def take_examples(
     seed: int,
     quota: Quota,
 ) -> Record:
+    rows, known = gather(tokens, words, roles, labels, seed, quota)
+    draft.table("rows", rows)
+    draft.array("ids", known.ids)
+    return {"rows": len(rows), "tokens": len(known.ids)}
+
+
+def gather(
+    tokens: list[Part], words: Part, roles: tuple[Selection, ...], labels: Labels | None, seed: int, quota: Quota
+) -> tuple[pa.Table, Tokens]:
     """`roles` train, are scored, and may shape weights with their labels. The first two each get the quota."""
     slots, vocabulary = roles[0].slots(), read_vocabulary(words)
     lengths = np.concatenate([read_lengths(part).fill_null(0).to_numpy() for part in tokens])[slots]
@@ -41,9 +50,7 @@ def take_examples(
     known = join(pieces).take(wanted.searchsorted(slots[places]))
     columns = {"lots": lots, "trains": trains, "tests": tests, "seen": roles[2].mask()}
     table = pa.table(columns).take(places).append_column("length", pa.array(np.diff(known.offsets)))
-    draft.table("rows", table.append_column("label", labels.read().take(places) if labels else pa.nulls(len(places))))
-    draft.array("ids", known.ids)
-    return {"rows": len(places), "tokens": len(known.ids)}
+    return table.append_column("label", labels.read().take(places) if labels else pa.nulls(len(places))), known
 
 
 def audit(
@@ -67,12 +74,13 @@ def read_known(part: Part, words: Part) -> Tokens:
 
 
 def read_examples(part: Part, words: Part) -> tuple[Examples, pa.Array]:
+    return examples_of(part.table("rows"), read_known(part, words))
+
+
+def examples_of(rows: pa.Table, known: Tokens) -> tuple[Examples, pa.Array]:
     """And their classes."""
-    rows = part.table("rows")
     labels = rows["label"].combine_chunks()
     classes = label_sets.classes_of(labels)
     columns = (rows[name].to_numpy() for name in ("lots", "trains", "tests", "seen"))
     sets = label_sets.encode(labels, classes)
-    return Examples(
-        read_known(part, words), sets, max(1, len(classes)), label_sets.are_lists(labels), *columns
-    ), classes
+    return Examples(known, sets, max(1, len(classes)), label_sets.are_lists(labels), *columns), classes

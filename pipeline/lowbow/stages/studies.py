@@ -8,15 +8,19 @@ import pyarrow as pa
 
 from lowbow.analysis import results
 from lowbow.analysis.classifier import Classifier
+from lowbow.analysis.scores import interval
 from lowbow.engine.task import Stage, Tasks
 from lowbow.estimators.weighing import BAG
 from lowbow.experiments.draws import Recipe
 from lowbow.experiments.examples import Geometry, Quota
+from lowbow.geometry.kernels import distinct_samples
 from lowbow.job.schema import Job
 from lowbow.stages import examples, sizes
 from lowbow.stages.catalog import Labels, Selection, select
-from lowbow.stages.choice import grouped
+from lowbow.stages.choice import grouped, quota_of
 from lowbow.stages.learning import Learner, Setting, learns_from_labels
+from lowbow.storage.files import Location
+from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record, plain
 
@@ -27,6 +31,13 @@ BASELINES = {
     "tf Euclidean": Setting(Geometry(BAG, "euclidean"), 0.0),
     "sublinear tf-idf": Setting(Geometry(BAG, "cosine", sublinear=True), 1.0),
 }
+
+
+def _baselines(own: Setting) -> dict[str, Setting]:
+    return {
+        "Fisher bag of words": replace(own, geometry=replace(own.geometry, samples=BAG, metric="fisher")),
+        **BASELINES,
+    }
 
 
 def is_wanted(job: Job) -> bool:
@@ -55,12 +66,9 @@ def _entries(learner: Learner, chosen: Job) -> list[tuple[Setting, Classifier, R
     if chosen.evaluate.baselines is False:
         return entries
     own, _, first = entries[0]
-    bag = replace(own, geometry=replace(own.geometry, samples=BAG, metric="fisher"))
-    for classifier, (method, setting) in product(
-        dict.fromkeys(x for _, x, _ in entries), {"Fisher bag of words": bag, **BASELINES}.items()
-    ):
+    for classifier, (method, setting) in product(dict.fromkeys(x for _, x, _ in entries), _baselines(own).items()):
         about = {**first, **asdict(classifier), "kernel": None, "sigma": "inf", "metric": setting.geometry.metric}
-        if setting is not bag:
+        if method in BASELINES:
             about |= {"weighting": "idf" if setting.base else "none", "idf_power": setting.base, "label_power": 0.0}
         entries.append((setting, classifier, {**about, "method": method, "chosen": False}))
     return entries
@@ -85,6 +93,35 @@ def run(learner: Learner, chosen: Job, scored: Selection) -> Part:
         parts.update({(setting, classifier): (own, number) for number, classifier in enumerate(classifiers)})
     tasks.add(collect, [(about, *parts[setting, classifier]) for setting, classifier, about in entries])
     return learner.runner.run(tasks)[-1]
+
+
+def compare_here(root: Location, manifest: Manifest, job: Job) -> list[Record]:
+    """A result beside the baselines, on a sample and in this process, for a report of a run that had no trials."""
+    from lowbow.experiments.trials import trials
+
+    [rows], [words], learned = (manifest.parts(root, name) for name in ("catalog", "vocabulary", "weights"))
+    roles = select(rows, "train"), select(rows, "unseen" if "seen" in manifest.examples else "scored")
+    samples, classifier = tuple(distinct_samples(job.curves.sampling()).values()), job.evaluate.classifier()
+    inputs = (
+        manifest.parts(root, "tokens"),
+        words,
+        (*roles, roles[0]),
+        Labels(rows, ""),
+        0,
+        quota_of([job], len(samples)),
+    )
+    known, _ = examples.examples_of(*examples.gather(*inputs))
+    own = Setting(
+        Geometry(samples, job.distance.metric, job.curves.smoothing), learned[0] if learned else job.curves.power()
+    )
+    draw, compared = Recipe(None, 0, False, 0).draw(known), []
+    for method, setting in {"lowbow": own, **_baselines(own)}.items():
+        [[(scores, _)]] = trials(known, setting.geometry, setting.base_values(words), [classifier], [draw])
+        low, high = interval(scores["accuracy"], len(draw.test))
+        compared.append(
+            {"method": method, "train_size": len(draw.train), **scores, "accuracy_low": low, "accuracy_high": high}
+        )
+    return compared
 
 
 def try_setting(

@@ -1,0 +1,1 @@
+"""Figures and the HTML report, from tables handed to it."""
