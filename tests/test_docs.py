@@ -58,5 +58,6 @@ def test_every_key_is_listed_with_its_default():
 def test_links_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
-            headings = re.findall(r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.MULTILINE)
+            text = (page.parent / (target or page.name)).read_text("utf-8", "replace")  # it may be a picture
+            headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
             assert not anchor or anchor in [heading.lower().replace(" ", "-").replace(",", "") for heading in headings]

@@ -28,11 +28,8 @@ def test_run_prints_a_summary_whose_next_steps_work(news):
     assert "120 with a curve, 0 skipped" in done.stdout
     assert "-NN on 40 test rows: accuracy" in done.stdout
     steps = done.stdout.split("Next:\n")[1].splitlines()
-    assert [invoke(step.removeprefix("  lowbow ")).stdout.split()[1] for step in steps] == [
-        "1,200",
-        "40",
-        "4",
-    ]
+    said = [invoke(step.removeprefix("  lowbow ")).stdout.split()[1] for step in steps]
+    assert said == ["report.html", "1,200", "40", "4"]
 
 
 def test_json_goes_to_stdout_and_plain_progress_to_stderr(news):

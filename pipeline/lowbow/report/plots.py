@@ -95,7 +95,8 @@ def _checked(curves: Curves) -> NDArray[np.float64]:
 
 
 def _on_triangle(traces: list[dict[str, Any]], words: Sequence[str]) -> Figure:
-    edge = {"type": "path", "path": "M" + "L".join(f"{x},{y}" for x, y in _CORNERS) + "Z", "line": {"color": GREY}}
+    path = "M" + "L".join(f"{x},{y}" for x, y in _CORNERS) + "Z"
+    edge = {"type": "path", "path": path, "line": {"color": GREY}, "layer": "below"}
     names = [
         {"x": x, "y": y, "text": shown(word), "showarrow": False, "yshift": 12 if y else -12}
         for (x, y), word in zip(_CORNERS.tolist(), words, strict=True)
