@@ -22,7 +22,7 @@ def compare(name: str, *arguments: object) -> None:
     guess = json.loads(Path("out").read_text())
     _, worker = launch(*command)
     real = {
-        "tasks": len(receipts()),
+        "tasks_to_run": len(receipts()),
         "pairs": sum(x["facts"]["pairs"] for x in receipts() if x["task"] == "lay_out"),
         "search_core_hours": sum(x["seconds"] for x in receipts() if x["task"] == "search_blocks") / 3600,
         "disk_bytes": sum(x["bytes"] for x in receipts()),

@@ -57,7 +57,7 @@ def attributes(store):
     models = [
         getattr(lowbow, x)().fit(curves, labels) for x in lowbow.__all__ if x.startswith("Curve") and x != "Curves"
     ]
-    for thing in store, curves, vectorizer, *models, *lowbow.segment("One. Two.")[:1]:
+    for thing in store, curves, curves.samples[0], vectorizer, *models, *lowbow.segment("One. Two.")[:1]:
         parameters = thing.get_params() if hasattr(thing, "get_params") else ()
         names = [x for x in dir(thing) if x[0] != "_" and x not in parameters and not callable(getattr(thing, x))]
         yield from (f"attribute {type(thing).__name__}.{name}" for name in names)

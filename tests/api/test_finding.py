@@ -133,13 +133,13 @@ def test_leaks_are_test_rows_with_a_copy_in_training_and_doubts_are_rows_against
     true, columns["label"][20] = columns["label"][20], "birds"
     store = lowbow.run(columns, settings={"curves": {"weighting": "none"}})
     assert store.leaks(0.01).to_pylist() == [{"id": "m00003", "cluster": 1, "train_id": "m00004"}]
-    assert [(x["id"], x["label"], x["suggested"], x["voters"]) for x in store.doubts().to_pylist()] == [
+    assert [(x["id"], x["label"], x["predicted"], x["voters"]) for x in store.doubts().to_pylist()] == [
         ("m00020", "birds", true, 10)
     ]
     lists = lowbow.run(
         {**columns, "label": [[x, "all"] for x in columns["label"]]}, settings={"curves.weighting": "none"}
     )
-    assert [(x["id"], x["suggested"]) for x in lists.doubts().to_pylist()] == [("m00020", ["all", true])]
+    assert [(x["id"], x["predicted"]) for x in lists.doubts().to_pylist()] == [("m00020", ["all", true])]
 
 
 @pytest.mark.parametrize(

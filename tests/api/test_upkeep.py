@@ -201,9 +201,9 @@ def test_a_dry_run_writes_nothing_and_is_near_the_real_one(settings, cut_small):
         summary = run("data", **settings)
         receipts = [json.loads(x.read_text()) for x in set(ROOT.glob("receipts/*/*")) - old]
         pairs = sum(x["facts"]["pairs"] for x in receipts if x["task"] == "lay_out")
-        assert guess["tasks"] == pytest.approx(summary["tasks_run"], rel=0.25)
+        assert guess["tasks_to_run"] == pytest.approx(summary["tasks_run"], rel=0.25)
         assert guess["disk_bytes"] == pytest.approx(sum(x["bytes"] for x in receipts), rel=0.5)
         assert "distance.matrix" in settings or guess["pairs"] == pytest.approx(pairs, rel=0.1)
-        assert dry_run(job, None, False)["tasks"] == 0
+        assert dry_run(job, None, False)["tasks_to_run"] == 0
     Path("data/1.parquet").unlink()
     assert dry_run(job, None, False)["pairs"] > 0

@@ -167,7 +167,7 @@ def test_a_dry_run_plans_the_tuning_and_writes_nothing(news, model):
     job = load_job(
         news, {"store": "s.lowbow", "evaluate": {"tune": True, "model": model}, "curves.weighting": "volume"}
     )
-    assert dry_run(job, None, False)["stages"]["tune"]["tasks"] >= 4
+    assert dry_run(job, None, False)["stages"]["tune"]["tasks_to_run"] >= 4
     assert not root().exists()
     run(news, evaluate={"tune": True, "model": model}, curves__weighting="volume")
-    assert dry_run(job, None, False)["tasks"] == 0
+    assert dry_run(job, None, False)["tasks_to_run"] == 0

@@ -1,1 +1,1 @@
-"""All that the command line can do, for Python."""
+"""What the commands call."""

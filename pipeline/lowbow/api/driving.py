@@ -8,7 +8,9 @@ from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.errors import LowbowError
 from lowbow.job.schema import Job
-from lowbow.stages.plan import Corpus, Run, new_manifest, restore_catalog, run_stages
+from lowbow.stages.pinning import restore_catalog
+from lowbow.stages.plan import run_stages
+from lowbow.stages.run import Corpus, Run, new_manifest
 from lowbow.storage import files, manifests, repair
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import DamageError, Part, all_parts

@@ -12,8 +12,8 @@ from lowbow.analysis import labels as label_sets
 from lowbow.analysis.voting import vote
 from lowbow.api.result import Result
 from lowbow.errors import InputError
-from lowbow.stages.catalog import Labels, select
-from lowbow.stages.curves import read_curves, read_prints
+from lowbow.stages.catalog import labels_of, select
+from lowbow.stages.curves import read_prints
 from lowbow.stages.lists import read_lists
 
 Places = NDArray[np.int64]
@@ -28,10 +28,10 @@ MOST_CROWDED, TILE = 50_000, 2500
 FEWEST_VOTERS, MAJORITY = 5, 0.8
 
 
-def clusters_of(result: Result) -> Places:
+def clusters_of(result: Result, max_distance: float | None) -> Places:
     """By place: a number that each document shares with all that a chain of near copies leads to."""
     settings = result.manifest.settings
-    metric, limit = settings["distance"]["metric"], result.max_distance
+    metric, limit = result.metric, max_distance
     if (settings["neighbors"]["queries"], settings["neighbors"]["against"]) != ("all", "all"):
         raise InputError(
             'Duplicates need every document\'s neighbours. Run with neighbors.queries and against = "all".'
@@ -54,23 +54,20 @@ def _join_crowded(result: Result, clusters: Places, places: Places, limit: float
     """A near pair can be missing from the lists only if both are full of near copies. So those are compared again."""
     from lowbow.geometry.distances import pairwise_distances
 
-    census, slots = result.part("census"), select(result.part("catalog"), "all").slots()
     if len(np.unique(clusters[places])) < 2:
         return clusters
-    places = places[np.unique(read_prints(census)[places], axis=0, return_index=True)[1]]
+    places = places[np.unique(read_prints(result.part("census"))[places], axis=0, return_index=True)[1]]
     if len(places) > MOST_CROWDED:
         raise InputError(
             f"{len(places):,} different documents have only near copies in their lists, and at most {MOST_CROWDED:,} "
             "can be compared again. Lower --max-distance, or run with a higher neighbors.k."
         )
-    places = places[np.argsort(slots[places])]
+    places = places[np.argsort(result.slots[places])]
     tiles = [places[start : start + TILE] for start in range(0, len(places), TILE)]
     for these, those in combinations_with_replacement(tiles, 2):
         if len(np.unique(clusters[np.append(these, those)])) > 1:
-            curves = read_curves(census, slots[these]), read_curves(census, slots[those])
-            rows, columns = np.nonzero(
-                pairwise_distances(*curves, result.manifest.settings["distance"]["metric"]) <= limit
-            )
+            curves = result.curves(these), result.curves(those)
+            rows, columns = np.nonzero(pairwise_distances(*curves, result.metric) <= limit)
             clusters = _joined(clusters, these[rows], those[columns])
     return clusters
 
@@ -89,16 +86,16 @@ def _numbered(clusters: Places) -> tuple[Places, Places]:
     return places, 1 + np.argsort(np.argsort(firsts))[numbers]
 
 
-def duplicates(result: Result) -> Iterator[pa.Table]:
-    places, numbers = _numbered(clusters_of(result))
+def duplicates(result: Result, max_distance: float | None = None) -> Iterator[pa.Table]:
+    places, numbers = _numbered(clusters_of(result, max_distance))
     order = np.argsort(numbers, kind="stable")
     yield pa.table({"id": result.ids.take(places[order]), "cluster": numbers[order]})
 
 
-def leaks(result: Result) -> Iterator[pa.Table]:
+def leaks(result: Result, max_distance: float | None = None) -> Iterator[pa.Table]:
     if "split" not in result.manifest.corpus["columns"]:
         raise InputError(f"{result.root} has no test rows, so none can leak. Set corpus.split, or export duplicates.")
-    places, numbers = _numbered(clusters_of(result))
+    places, numbers = _numbered(clusters_of(result, max_distance))
     trains, tests = (select(result.part("catalog"), role).mask()[places] for role in ("train", "test"))
     taught, firsts = np.unique(numbers[trains], return_index=True)
     leaking = tests & np.isin(numbers, taught)
@@ -111,7 +108,7 @@ def doubts(result: Result) -> Iterator[pa.Table]:
     """Every labelled neighbour has a say here, test rows too, as nothing is scored."""
     if not result.part("catalog").facts()["labels"]:
         raise InputError(f"{result.root} has no labels to doubt. Set corpus.label, and run again.")
-    known = Labels(result.part("catalog"), "").read()
+    known = labels_of(result.part("catalog")).read()
     classes, lists = label_sets.classes_of(known), label_sets.are_lists(known)
     sets, labelled = (
         label_sets.encode(known, classes),
@@ -125,4 +122,4 @@ def doubts(result: Result) -> Iterator[pa.Table]:
         rows = np.flatnonzero(differs & labelled[places] & (voters >= FEWEST_VOTERS) & (votes.scores >= MAJORITY))
         said = label_sets.decode(votes.winners.take(rows), classes, np.ones(len(rows), bool), lists)
         own = {"id": result.ids.take(places[rows]), "label": known.take(places[rows])}
-        yield pa.table({**own, "suggested": said, "share": votes.scores[rows], "voters": voters[rows]})
+        yield pa.table({**own, "predicted": said, "score": votes.scores[rows], "voters": voters[rows]})

@@ -12,8 +12,6 @@ from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
-from lowbow.stages.catalog import select
-from lowbow.stages.curves import read_curves
 from lowbow.stages.vocabulary import read_vocabulary
 
 WORDS = 10
@@ -24,12 +22,12 @@ _WORDS = pa.list_(pa.struct([("word", pa.string()), ("share", pa.float64())]))
 
 def explain(result: Result, first: Any, second: Any) -> pa.Table:
     places = np.concatenate([result.places_of([first]), result.places_of([second])])
-    pair = read_curves(result.part("census"), select(result.part("catalog"), "all").slots()[places])
+    pair = result.curves(places)
     for name, entries in zip((first, second), np.diff(pair.indptr), strict=True):
         if not entries:
             raise InputError(f'The document "{name}" has no curve to compare. See `export skipped`.')
     words = read_vocabulary(result.part("vocabulary")).words
-    return explanation(pair, words, result.manifest.settings["distance"]["metric"])
+    return explanation(pair, words, result.metric)
 
 
 def explanation(pair: Curves, words: pa.Array, metric: Metric, most: int = 1000) -> pa.Table:

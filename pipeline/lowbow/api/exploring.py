@@ -12,8 +12,7 @@ from lowbow.api.explaining import explanation
 from lowbow.api.searching import Finder
 from lowbow.geometry.kernels import even_samples
 from lowbow.geometry.ranking import distances_of, places_of
-from lowbow.report.plots import words_figure
-from lowbow.stages.curves import read_curves
+from lowbow.report.charts import local_words
 from lowbow.stages.lists import read_rows
 
 NEIGHBORS, POSITIONS = 3, 20
@@ -45,15 +44,12 @@ def explore(finder: Finder, places: NDArray[np.int64], labels: pa.Array) -> list
         segments = [text[a:b].strip() for a, b in pairwise([0, *own, len(text)])]
         documents.append({"id": brief(name), "label": brief(label), "segments": segments, "cut": start != text})
 
-    stored, metric = (
-        read_curves(result.part("census"), finder.slots[everyone]),
-        result.manifest.settings["distance"]["metric"],
-    )
+    stored, metric = result.curves(everyone), result.metric
     fine, words = finder.curves(pa.array(texts[: len(places)], pa.large_string()), SAMPLES), finder.words
     for number, document in enumerate(documents[: len(places)]):
         pieces = finder.known(pa.array(document["segments"], pa.large_string())).offsets  # a position counts tokens
         document["starts"] = (pieces[1:-1] / max(1, pieces[-1])).round(3).tolist()
-        document["curve"] = words_figure(fine[number], words.take(fine[number].indices).to_pylist())["data"]
+        document["curve"] = local_words(fine[number], words.take(fine[number].indices).to_pylist())["data"]
         document["neighbors"] = []
         for place, distance in zip(near[number].tolist(), distances_of(keys[number]).tolist(), strict=True):
             if place >= 0:

@@ -1,6 +1,7 @@
 """Export a table of a result, to a place where it can do no harm."""
 
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,7 +17,7 @@ PAIR_BYTES = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}
 """The least that a pair takes: its float32, twice in the square, or as text with two ids."""
 
 
-def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> int:
+def export(result: Result, table: str, path: Location, ids: pa.Array | None, **options: Any) -> int:
     suffix = exports.suffix_of(path)
     suffixes = [*exports.WRITERS, *([".zarr"] if table == "distances" else [])]
     if suffix not in suffixes:
@@ -34,7 +35,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None) -> 
                 upper = ((i * side, j * side, tiles.read(i, j)) for i in range(count) for j in range(i, count))
                 exports.write_matrix(path, size, side, upper)
                 return size
-        return exports.write_table(path, batches(result, table, ids))
+        return exports.write_table(path, batches(result, table, ids, **options))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 

@@ -6,21 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from lowbow.api.result import Result
-from lowbow.errors import InputError
 from lowbow.stages import corpus, sizes
 from lowbow.storage import columns, sources
 from lowbow.storage.files import locate
-from lowbow.storage.formats import Decoding
 from lowbow.storage.rows import read_rows
 
 
 def read_queries(result: Result, path: str) -> tuple[Iterator[pa.RecordBatch], int]:
     """Batches of `text` and `id`, and their rows. The columns have the store's names or the usual ones."""
     settings = result.manifest.settings["corpus"]
-    decoding = Decoding(settings["text"], settings.get("encoding", "utf-8"), settings["on_invalid_utf8"] == "replace")
+    decoding = result.job("corpus").corpus.decoding()
     files = [x for x in sources.find_sources(locate(path), result.root, False, decoding) if x.rows]
-    if not files:
-        raise InputError(f"{path} has no rows. Give a corpus with at least one document.")
     names = {name.strip().casefold() for name in files[0].schema.names}
     own = {role: name for role in ("text", "id") if (name := settings[role]) and name.casefold() in names}
     text = own.get("text", "text" if "text" in names else settings["text"])

@@ -17,11 +17,11 @@ from lowbow.api.summary import result_summary
 from lowbow.api.tables import batches
 from lowbow.errors import InputError
 from lowbow.estimators import maps
-from lowbow.report import charts, page, plots
-from lowbow.report.style import figure
+from lowbow.report import charts, page
+from lowbow.report.style import POSITION, figure
 from lowbow.stages import studies
-from lowbow.stages.catalog import Labels, select
-from lowbow.stages.curves import read_curves, values_per_entry
+from lowbow.stages.catalog import labels_of, select
+from lowbow.stages.curves import read_entries, values_per_entry
 from lowbow.storage import files
 from lowbow.storage.files import Location
 from lowbow.storage.records import Record
@@ -44,7 +44,7 @@ def write_report(result: Result, path: Location) -> int:
         raise InputError(f"A browser would not know {path} as a page. End its name with .html.")
     check_target(result, path)
     finder, summary, catalog = Finder(result), result_summary(result.root, result.manifest), result.part("catalog")
-    labels = Labels(catalog, "").read() if catalog.facts()["labels"] else pa.nulls(len(result.ids))
+    labels = labels_of(catalog).read() if catalog.facts()["labels"] else pa.nulls(len(result.ids))
     facts, figures = _overview(result, summary, labels)
     facts["findings"] = [_finding(finder, name) for name in FINDINGS if _applies(result, name)]
     figures |= _scores(result, summary, facts)
@@ -52,9 +52,7 @@ def write_report(result: Result, path: Location) -> int:
     sample = _sample(result)
     spots = np.empty((0, 2))
     if len(sample) >= maps.FEWEST:
-        spots = maps.plane(
-            read_curves(result.part("census"), finder.slots[sample]), summary["settings"]["distance"]["metric"]
-        )
+        spots = maps.plane(result.curves(sample), result.metric)
     names = zip(result.ids.take(sample).to_pylist(), labels.take(sample).to_pylist(), spots.tolist(), strict=False)
     dots = [{"id": name, "label": label, "x": x, "y": y} for name, label, (x, y) in names]
 
@@ -79,10 +77,7 @@ def write_report(result: Result, path: Location) -> int:
 def _sample(result: Result) -> NDArray[np.int64]:
     """Documents with a curve, in a random order but for those with neighbours, which come first."""
     census, role = result.part("census"), result.manifest.settings["neighbors"]["queries"]
-    entries, asked = (
-        census.table("documents", ["entries"])["entries"].to_numpy(),
-        select(result.part("catalog"), role).mask(),
-    )
+    entries, asked = read_entries(census), select(result.part("catalog"), role).mask()
     places = np.random.default_rng(0).permutation(np.flatnonzero(entries))
     first = places[asked[places]][:EXPLORED]
     places = np.append(first, places[~np.isin(places, first)])[:MAPPED]
@@ -115,8 +110,8 @@ def _overview(result: Result, summary: Record, labels: pa.Array) -> tuple[Record
         "classes": counts and charts.classes(counts),
         "lengths": charts.lengths(tokens.fill_null(0).to_numpy()),
         "timings": (stages := last_finished(result.root).get("stages")) and charts.timings(stages),
-        "curves": plots.words_frame([]),
-        "frame": figure([], plots.POSITION, "Distance", yy={"rangemode": "tozero"}),
+        "curves": charts.shares([]),
+        "frame": figure([], POSITION, "Distance", yy={"rangemode": "tozero"}),
     }
     return facts, figures
 
@@ -137,7 +132,7 @@ def _scores(result: Result, summary: Record, facts: Record) -> dict[str, Any]:
         compared = studies.compare_here(result.root, result.manifest, result.job("curves", "distance", "evaluate"))
     facts["trials"] = f"Beside the baselines, with the same classifier and {compared[0]['train_size']:,} training rows"
     means = [row for row in _rows(result, "sweep").to_pylist() if row["class"] is None]
-    tuned = summary["settings"]["evaluate"].get("tune")
+    tuned = result.job("evaluate").evaluate.tune
     return {
         "compared": charts.compared(compared),
         "learning": charts.learning(means),
@@ -166,7 +161,7 @@ def _finding(finder: Finder, name: str) -> Record:
     starts = finder.starts(result.places_of(some["id"].combine_chunks())).to_pylist()
     rows = [
         {
-            **{key: f"{x:.2f}" if key == "share" else brief(x) for key, x in row.items()},
+            **{key: f"{x:.2f}" if key == "score" else brief(x) for key, x in row.items()},
             "text": brief(" ".join(text.split()), 120),
         }
         for row, text in zip(some.to_pylist(), starts, strict=True)

@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError, LowbowError, listing
+from lowbow.geometry.curves import Curves
+from lowbow.geometry.kinds import Metric
 from lowbow.job.schema import Job
 from lowbow.job.validation import validate
-from lowbow.stages.catalog import new_rows
+from lowbow.stages.catalog import new_rows, select
+from lowbow.stages.curves import read_curves
 from lowbow.stages.distances import Tiles, open_tiles
 from lowbow.stages.weights import values_of
 from lowbow.storage import manifests
@@ -30,7 +33,6 @@ log = logging.getLogger(__name__)
 class Result:
     root: Location
     manifest: Manifest
-    max_distance: float | None = None  # of near copies
 
     def parts(self, name: str) -> list[Part]:
         return self.manifest.parts(self.root, name)
@@ -42,12 +44,25 @@ class Result:
     def ids(self) -> pa.Array:
         return self.part("catalog").table("documents", ["id"])["id"].combine_chunks()
 
+    @cached_property
+    def slots(self) -> NDArray[np.int64]:
+        """By place."""
+        return select(self.part("catalog"), "all").slots()
+
+    @property
+    def metric(self) -> Metric:
+        metric: Metric = self.manifest.settings["distance"]["metric"]
+        return metric
+
+    def curves(self, places: NDArray[np.int64]) -> Curves:
+        return read_curves(self.part("census"), self.slots[places])
+
     def job(self, *sections: str) -> Job:
-        """With the result's settings in some sections."""
+        """With the result's settings in some sections. A key that is newer than the store has its default."""
         return validate(Job, {name: self.manifest.settings.get(name, {}) for name in sections})
 
     def tiles(self) -> Tiles:
-        return open_tiles(self.part("census"), self.manifest.settings["distance"]["metric"], self.parts("distances"))
+        return open_tiles(self.part("census"), self.metric, self.parts("distances"))
 
     def new_ids(self) -> pa.Array:
         """Of the rows that were added or corrected since the result before."""
@@ -89,8 +104,8 @@ class Result:
         return np.asarray(places[pc.index_in(wanted, distinct).to_numpy()])
 
     def word_weights(self, words: Vocabulary) -> NDArray[np.float64]:
-        learned, curves = self.parts("weights"), self.manifest.settings["curves"]
-        return values_of(learned[0] if learned else curves["idf_power"] * (curves["weighting"] == "idf"), words)
+        learned, curves = self.parts("weights"), self.job("curves").curves
+        return values_of(learned[0] if learned else curves.power(), words)
 
     def as_in_corpus(self, table: pa.Table) -> pa.Table:
         """With strings as wide as the corpus had them."""

@@ -20,10 +20,9 @@ from lowbow.job.loading import load_job
 from lowbow.job.schema import Job
 from lowbow.stages.forecast import forecast
 from lowbow.stages.learning import files_of, learns_from_labels
-from lowbow.stages.plan import Corpus
+from lowbow.stages.run import Corpus
 from lowbow.storage import columns, folder, manifests, memory, repair, sources
 from lowbow.storage.files import Location
-from lowbow.storage.formats import Decoding
 from lowbow.storage.manifests import STAGES
 from lowbow.storage.records import Record
 
@@ -60,10 +59,6 @@ def run(
 def store_of(job: Job) -> Location:
     assert job.store is not None, "load_job gives every job a store"
     return job.store
-
-
-def decoding_of(job: Job) -> Decoding:
-    return Decoding(job.corpus.text, job.corpus.encoding, job.corpus.on_invalid_utf8 == "replace")
 
 
 def execute(
@@ -106,10 +101,8 @@ def inspect(job: Job, path: Location | None = None, remember: bool = True) -> Co
     """Check the corpus's files and columns, before any work."""
     path = path or job.corpus.path
     assert path is not None, "load_job refuses a job file without a corpus"
-    files = sources.find_sources(path, store_of(job).absolute(), remember, decoding_of(job))
+    files = sources.find_sources(path, store_of(job).absolute(), remember, job.corpus.decoding())
     filled = [file for file in files if file.rows]
-    if not filled:
-        raise InputError(f"{path} has no rows. Give a corpus with at least one document.")
     if sum(file.rows for file in filled) >= 2**31:
         raise InputError(f"{path} has more than {2**31 - 1:,} rows, the limit. Split it among several stores.")
     found = columns.resolve(filled, {role: getattr(job.corpus, role) for role in columns.ROLES})

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,12 +14,12 @@ from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.curves import Curves, build_curves
 from lowbow.geometry.kernels import Sample
-from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
+from lowbow.geometry.ranking import NOBODY, Keys, best, checked_k, distances_of, places_of
 from lowbow.ragged import batches, offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.corpus import texts_of
-from lowbow.stages.curves import read_curves, read_pieces, space_of, values_per_entry
+from lowbow.stages.curves import read_entries, read_pieces, space_of, values_per_entry
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.parts import facts_of
 from lowbow.text.tokenizer import Tokenizer, tokenize
@@ -46,17 +45,16 @@ class Finder:
 
     def __init__(self, result: Result) -> None:
         self.result, self._census = result, result.part("census")
-        self.slots = select(result.part("catalog"), "all").slots()
         self._kept: dict[int, Block] = {}
         self._starts = lru_cache(64)(self._read_starts)
 
     def by_id(self, wanted: Any, k: int) -> pa.Table:
-        [place] = self.result.places_of([wanted])
-        curve = read_curves(self._census, self.slots[[place]])
+        places = self.result.places_of([wanted])
+        curve = self.result.curves(places)
         if not len(curve.indices):
             raise InputError(f'The document "{wanted}" has no curve, so nothing is near it. See `export skipped`.')
         keys = self._nearest(curve, self._width(k, 1) + 1)
-        keys[places_of(keys) == place] = NOBODY
+        keys[places_of(keys) == places[0]] = NOBODY
         return self._hits(best([keys], self._width(k, 1)), None)
 
     def by_text(self, text: str, k: int) -> pa.Table:
@@ -77,9 +75,7 @@ class Finder:
         return pa.concat_tables(tables)
 
     def _width(self, k: int, queries: int) -> int:
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
-        if (width := min(int(k), len(self.slots))) * queries > MOST_HITS:
+        if (width := min(checked_k(k), len(self.result.slots))) * queries > MOST_HITS:
             raise InputError(
                 f"That would be more than {MOST_HITS:,} hits, the limit. Lower k, or run the two corpora as one, "
                 'with neighbors.queries = "test".'
@@ -109,10 +105,10 @@ class Finder:
     @cached_property
     def _groups(self) -> list[NDArray[np.int64]]:
         """The places that can be hits, in blocks that each lie in few parts."""
-        entries = self._census.table("documents", ["entries"])["entries"].to_numpy()
+        entries = read_entries(self._census)
         against = select(self.result.part("catalog"), self.result.manifest.settings["neighbors"]["against"])
         places = np.flatnonzero(against.mask() & (entries > 0))
-        places = places[np.argsort(self.slots[places])]
+        places = places[np.argsort(self.result.slots[places])]
         loads = offsets_of(entries[places] * values_per_entry(self._census))
         return [places[start:stop] for start, stop in batches(loads, 2 * sizes.BLOCK_VALUES)]
 
@@ -121,11 +117,11 @@ class Finder:
         from lowbow.geometry.metrics import embed
         from lowbow.geometry.search import Block, search
 
-        metric, keys = self.result.manifest.settings["distance"]["metric"], np.full((len(curves), k), NOBODY)
+        metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))
         for number, places in enumerate(self._groups if len(rows) else ()):
             if not (block := self._kept.get(number)):
-                points = embed(read_pieces(self._census, self.slots[places]), metric)
+                points = embed(read_pieces(self._census, self.result.slots[places]), metric)
                 block = Block(points, places, np.full(len(places), -np.inf, np.float32))
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
@@ -157,7 +153,7 @@ class Finder:
 
     def starts(self, places: NDArray[np.integer[Any]], length: int = START) -> pa.Array:
         """The first characters of some documents."""
-        slots, offsets = self.slots[places], self._text_offsets
+        slots, offsets = self.result.slots[places], self._text_offsets
         numbers = offsets.searchsorted(slots, "right") - 1
         read = self._starts if length == START else self._read_starts
         pieces = [read(x, length).take(slots[numbers == x] - offsets[x]) for x in np.unique(numbers).tolist()]

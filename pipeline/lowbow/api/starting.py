@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lowbow.api.running import decoding_of, store_of
+from lowbow.api.running import store_of
 from lowbow.errors import InputError
 from lowbow.job.schema import Job
 from lowbow.storage import columns, formats, sources
@@ -97,9 +97,9 @@ def _toml(text: object) -> str:
 
 def _columns(job: Job) -> list[_Column]:
     assert job.corpus.path is not None
-    files = [x for x in sources.find_sources(job.corpus.path, store_of(job), False, decoding_of(job)) if x.rows][:4]
-    if not files:
-        raise InputError(f"{job.corpus.path} has no rows. Give a corpus with at least one document.")
+    files = [x for x in sources.find_sources(job.corpus.path, store_of(job), False, job.corpus.decoding()) if x.rows][
+        :4
+    ]
     found = {name: _Column(name, ["label", "split"], 0, [x]) for name, x in files[0].partitions.items()}
     roles = {x.name: [role for role in columns.ROLES if columns.read_as(role, x.type)] for x in files[0].schema}
     usable = [x for x in roles if roles[x] and all(file.schema.names.count(x) == 1 for file in files)]

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,18 +68,18 @@ class Store:
 
     def explain(self, id: Any, other_id: Any) -> pa.Table:
         """position, sigma, weight, distance for each sample, and the words that are `shared` or set either apart."""
-        return explain(self._result("distances"), id, other_id)
+        return explain(self._result("curves"), id, other_id)
 
     def duplicates(self, max_distance: float | None = None) -> pa.Table:
         """id, cluster (from 1), for each document that has a near copy."""
-        return self._table("duplicates", max_distance)
+        return self._table("duplicates", max_distance=max_distance)
 
     def leaks(self, max_distance: float | None = None) -> pa.Table:
         """id, cluster, train_id, for each test row whose cluster of near copies has a training row."""
-        return self._table("leaks", max_distance)
+        return self._table("leaks", max_distance=max_distance)
 
     def doubts(self) -> pa.Table:
-        """id, label, suggested, share, voters, for each row whose neighbours agree on another label."""
+        """id, label, predicted, score, voters, for each row whose neighbours agree on another label."""
         return self._table("doubts")
 
     def neighbors(self) -> pa.Table:
@@ -123,9 +122,14 @@ class Store:
         """id, file, row, reason, for each document without a curve."""
         return self._table("skipped")
 
+    def ids(self) -> pa.Array:
+        """Of all rows, in corpus order: the rows and columns of `distances`."""
+        result = self._result("tokens")
+        return result.as_in_corpus(pa.table({"id": result.ids}))["id"].combine_chunks()
+
     def distances(self) -> Any:
         """The square matrix in corpus order, as a lazy Dask array. Tiles that are not stored are computed."""
-        tiles = self._result("distances").tiles()
+        tiles = self._holding("distances").tiles()
         return tiled_array(f"distances-{digest(tiles.matrix)}", tiles.matrix.size, tiles.matrix.tile, tiles.read)
 
     def graph_distances(self, ids: Any) -> pa.Table:
@@ -164,11 +168,12 @@ class Store:
 
         `new` keeps the rows that the last run added or corrected, and `since` those of all results after that number.
         """
-        result = replace(self._result(table), max_distance=max_distance)
-        if max_distance is not None and table not in ("duplicates", "leaks"):
+        result = self._holding(table)
+        options = {} if max_distance is None else {"max_distance": max_distance}
+        if options and table not in ("duplicates", "leaks"):
             raise InputError(f"--max-distance is for duplicates and leaks. Export {table} without it.")
         ids = self._new_ids(result, table, since) if new or since is not None else None
-        return export(result, table, locate(path), ids)
+        return export(result, table, locate(path), ids, **options)
 
     def _new_ids(self, result: Result, table: str, since: int | None) -> pa.Array:
         newest = self._manifests[0]
@@ -187,26 +192,31 @@ class Store:
             return result.ids[:0]
         return result.new_ids()
 
-    def _table(self, name: str, max_distance: float | None = None) -> pa.Table:
-        return pa.concat_tables(batches(replace(self._result(name), max_distance=max_distance), name))
+    def _table(self, name: str, **options: Any) -> pa.Table:
+        return pa.concat_tables(batches(self._holding(name), name, **options))
 
     @cached_property
     def _finder(self) -> Finder:
-        return Finder(self._result("distances"))
+        return Finder(self._result("curves"))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_finder"}
 
-    def _result(self, table: str) -> Result:
-        """The newest result that went far enough to have `table`."""
+    def _holding(self, table: str) -> Result:
         if table not in TABLES:
             raise InputError(f'There is no table "{table}". {choices(table, TABLES)}')
+        return self._result(TABLES[table].stage, table)
+
+    def _result(self, stage: str, table: str | None = None) -> Result:
+        """The newest result that went as far as a stage."""
         if not self._manifests:
             raise InputError(f"{self.path} has no result yet. Let `lowbow run` finish first.")
         newest = self._manifests[0]
         for manifest in self._manifests:
-            if manifest.reaches(TABLES[table].stage):
+            if manifest.reaches(stage):
                 if manifest is not newest:
                     log.warning("The last run stopped after %s, so this is result %s.", newest.until, manifest.number)
                 return Result(self._root, manifest)
-        raise InputError(f"{self.path} has no {table} yet: its run stopped after {newest.until}. Run without --until.")
+        raise InputError(
+            f"{self.path} has no {table or stage} yet: its run stopped after {newest.until}. Run without --until."
+        )

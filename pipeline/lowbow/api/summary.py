@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from lowbow.engine.progress import Progress
 from lowbow.geometry.kernels import attention
-from lowbow.job.schema import CurveSettings
+from lowbow.job.schema import CurveSettings, EvaluateSettings
 from lowbow.job.validation import validate
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 MANY_UNKNOWN = 0.2
 
 
-def facts_of(root: Location, manifest: Manifest, output: str) -> Record:
+def _facts(root: Location, manifest: Manifest, output: str) -> Record:
     parts = manifest.parts(root, output)
     return parts[0].facts() if parts else {}
 
@@ -24,7 +24,7 @@ def facts_of(root: Location, manifest: Manifest, output: str) -> Record:
 def result_summary(root: Location, manifest: Manifest) -> Record:
     """A count that the run stopped short of is None."""
     catalog, words, census, scores = (
-        facts_of(root, manifest, output) for output in ("catalog", "vocabulary", "census", "scores")
+        _facts(root, manifest, output) for output in ("catalog", "vocabulary", "census", "scores")
     )
     summary = {
         "store": str(root),
@@ -45,13 +45,15 @@ def result_summary(root: Location, manifest: Manifest) -> Record:
         summary["search"] = search["found"]
         summary["recall"] = search["found"].get("recall", 1.0)
     if scores:
+        classifier = validate(EvaluateSettings, manifest.settings["evaluate"]).classifier()
         summary["evaluation"] = {
             **dict.fromkeys(["accuracy", "macro_f1", "micro_f1"]),
             **scores,
-            **{name: manifest.settings["evaluate"][name] for name in ("model", "k")},
+            "model": classifier.model,
+            "k": classifier.k,
             "train_size": catalog["roles"]["train"]["rows"],
             "protocol": _protocol(manifest),
-            **facts_of(root, manifest, "study"),
+            **_facts(root, manifest, "study"),
         }
     if manifest.choice:
         samples = validate(CurveSettings, manifest.settings["curves"]).sampling()
@@ -80,8 +82,8 @@ def run_summary(root: Location, manifest: Manifest, stages: Iterable[Progress], 
 
 def warn_of_problems(root: Location, manifest: Manifest) -> None:
     """Tell of what is allowed, but is seldom meant."""
-    catalog, names = facts_of(root, manifest, "catalog"), manifest.corpus["columns"]
-    unknown = facts_of(root, manifest, "census").get("unknown_share", 0)
+    catalog, names = _facts(root, manifest, "catalog"), manifest.corpus["columns"]
+    unknown = _facts(root, manifest, "census").get("unknown_share", 0)
     if unknown > MANY_UNKNOWN:
         if manifest.fit["pinned"]:
             fix = "It was fitted on an earlier corpus: run with --refit."

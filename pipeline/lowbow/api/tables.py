@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +26,9 @@ from lowbow.storage.parts import Part
 BATCH_ROWS = 1 << 19
 
 
-def batches(result: Result, table: str, ids: pa.Array | None = None) -> Iterator[pa.Table]:
+def batches(result: Result, table: str, ids: pa.Array | None = None, **options: Any) -> Iterator[pa.Table]:
     """At least one, of all rows or of those with some ids."""
-    for batch in TABLES[table].read(result):
+    for batch in TABLES[table].read(result, **options):
         yield result.as_in_corpus(batch if ids is None else batch.filter(pc.is_in(batch["id"], ids)))
 
 
@@ -93,9 +94,9 @@ def _segment_lists(result: Result) -> Iterator[tuple[pa.Array, pa.Array]]:
         job = result.job("tokens", "segments")
         texts = texts_of(result.root, result.parts("texts"))
         tables = [segments.compute(part, job.segments.segmenter(job.tokens)) for part in texts]
-    lists, slots = pa.concat_tables(tables)["segments"].combine_chunks(), result.part("catalog").table("slots")["slot"]
+    lists, slots = pa.concat_tables(tables)["segments"].combine_chunks(), result.slots
     for start in range(0, len(slots), step := BATCH_ROWS // 8):
-        yield result.ids[start : start + step], lists.take(slots[start : start + step].to_numpy())
+        yield result.ids[start : start + step], lists.take(slots[start : start + step])
 
 
 def _segments(result: Result) -> Iterator[pa.Table]:
@@ -160,7 +161,7 @@ def _scores(result: Result) -> Part:
 @dataclass(frozen=True)
 class Table:
     stage: str  # that a run must reach for it
-    read: Callable[[Result], Iterator[pa.Table]]
+    read: Callable[..., Iterator[pa.Table]]
 
 
 TABLES = {

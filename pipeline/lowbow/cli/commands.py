@@ -189,7 +189,7 @@ def explain(store: str, id: str, other_id: str, as_json: bool) -> None:
     with showing_progress():
         rows = open_store(store).explain(id, other_id).to_pylist()
     distance = sum(row["weight"] * row["distance"] for row in rows)
-    record = {"id": id, "other_id": other_id, "distance": distance, "positions": plain(rows)}
+    record = {"id": id, "other_id": other_id, "distance": distance, "samples": plain(rows)}
     _show(record, finding.explain_report(record), as_json)
 
 

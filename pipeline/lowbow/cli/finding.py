@@ -25,7 +25,7 @@ def hits_report(hits: list[Row]) -> list[str]:
 
 
 def explain_report(record: Row) -> list[str]:
-    rows = record["positions"]
+    rows = record["samples"]
     lines = [f"{record['id']} (first) and {record['other_id']} (second) are {record['distance']:.3f} apart."]
     longest = max(row["distance"] for row in rows) or 1
     for row in rows:

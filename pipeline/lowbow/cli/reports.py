@@ -178,8 +178,8 @@ def _scores(scores: Summary) -> str:
         else count(scores["scored"], "row") + PROTOCOLS[scores["protocol"]]
     )
     micro = "" if abs(scores["micro_f1"] - scores["accuracy"]) < 1e-9 else f", micro F1 {scores['micro_f1']:.3f}"
-    voters = min(scores["k"], scores["train_size"] - (scores["protocol"] != "split"))
-    model = MODELS.get(scores["model"], f"{voters}-NN")
+    voters = scores["train_size"] - (scores["protocol"] != "split")
+    model = MODELS.get(scores["model"]) or f"{min(scores['k'], voters)}-NN"
     return f"{model} on {rows}: accuracy {scores['accuracy']:.1%}, macro F1 {scores['macro_f1']:.3f}{micro}"
 
 

@@ -13,15 +13,15 @@ def size(number: float) -> str:
 def forecast_report(cost: Summary) -> list[str]:
     start = f"{cost['store']}: a dry run on {count(cost['rows'], 'row')} in {count(cost['files'], 'file')}"
     repairs = [line("damaged", f"{count(cost['damaged'], 'part')} to check and make again")] * bool(cost["damaged"])
-    if not cost["tasks"]:
+    if not cost["tasks_to_run"]:
         return [f"{start} finds nothing {'else ' if repairs else ''}to do", *repairs]
-    stages = ", ".join(f"{stage} {x['tasks']:,}" for stage, x in cost["stages"].items() if x["tasks"])
+    stages = ", ".join(f"{stage} {x['tasks_to_run']:,}" for stage, x in cost["stages"].items() if x["tasks_to_run"])
     free = "" if cost["free_bytes"] is None else f", of {size(cost['free_bytes'])} free"
     hours = cost["search_core_hours"]
     time = f", roughly {hours:,.1f} core-hours if searched exactly" if hours >= 0.1 else ""
     lines = [
         f"{start}, estimated from a sample",
-        line("tasks", f"{cost['tasks']:,} to run ({stages}), {cost['tasks_reused']:,} to reuse"),
+        line("tasks", f"{cost['tasks_to_run']:,} to run ({stages}), {cost['tasks_reused']:,} to reuse"),
         line("pairs", f"{cost['pairs']:,}{time}"),
         line("disk", f"{size(cost['disk_bytes'])} more{free}"),
         line("memory", f"{size(cost['worker_memory_bytes'])} for a worker"),

@@ -1,7 +1,7 @@
 """Classifiers of curves, and an outlier score, as scikit-learn estimators. Put a LowbowVectorizer before them.
 
-The labels are one for each document, or a matrix of zeros and ones for several. The parameters are keys of a job
-file's [evaluate] and [distance] sections, and the predictions are the ones that the pipeline would make.
+`X` is `Curves`. The labels are one for each document, or a matrix of zeros and ones for several. The parameters are
+keys of a job file's [evaluate] and [distance] sections, and the predictions are the ones that the pipeline would make.
 """
 
 import warnings
@@ -37,20 +37,20 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     metric: Metric
 
-    def fit(self, curves: Curves, y: ArrayLike) -> Self:
-        check_comparable(curves, None, self.metric)
+    def fit(self, X: Curves, y: ArrayLike) -> Self:
+        check_comparable(X, None, self.metric)
         self._classifier = self._settings().classifier()
-        self._labels, classes, self._lists = targets_of(y, len(curves))
-        self._shares = np.bincount(self._labels.codes, minlength=len(classes)) / len(curves)
-        self._space = curves[:0]
-        self._fit(curves, len(classes))
+        self._labels, classes, self._lists = targets_of(y, len(X))
+        self._shares = np.bincount(self._labels.codes, minlength=len(classes)) / len(X)
+        self._space = X[:0]
+        self._fit(X, len(classes))
         self.classes_ = classes
         return self
 
-    def predict(self, curves: Curves) -> NDArray[Any]:
-        votes = self._votes(self._checked(curves))
-        said = np.zeros((len(curves), len(self.classes_)), np.int64)
-        said[votes.winners.of(np.arange(len(curves)))] = 1
+    def predict(self, X: Curves) -> NDArray[Any]:
+        votes = self._votes(self._checked(X))
+        said = np.zeros((len(X), len(self.classes_)), np.int64)
+        said[votes.winners.of(np.arange(len(X)))] = 1
         said[np.isnan(votes.scores)] = self._shares > 0.5 if self._lists else self._shares == self._shares.max()
         return said if self._lists else np.asarray(self.classes_[said.argmax(axis=1)])
 
@@ -75,18 +75,18 @@ class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 class _Margin(_Classifier):
-    def decision_function(self, curves: Curves) -> Floats:
+    def decision_function(self, X: Curves) -> Floats:
         """[document, class], or for two classes the second's alone. It is positive for the class."""
-        self._checked(curves)
-        decisions = models.decide(self._model, curves)
+        self._checked(X)
+        decisions = models.decide(self._model, X)
         decisions[np.isnan(decisions[:, 0])] = special.logit(self._shares)
         return decisions[:, 1] if len(self.classes_) == 2 and not self._lists else decisions
 
 
 class _Probable(_Margin):
-    def predict_proba(self, curves: Curves) -> Floats:
-        self._checked(curves)
-        decisions = models.decide(self._model, curves)
+    def predict_proba(self, X: Curves) -> Floats:
+        self._checked(X)
+        decisions = models.decide(self._model, X)
         return np.where(np.isnan(decisions), self._shares, models.probabilities(decisions, self._lists))
 
 
@@ -101,12 +101,12 @@ class CurveNeighborsClassifier(_Classifier):
         self.metric = metric
         self.n_jobs = n_jobs
 
-    def predict_proba(self, curves: Curves) -> Floats:
+    def predict_proba(self, X: Curves) -> Floats:
         """Each class's share of the vote."""
-        neighbors, says = self._ask(self._checked(curves))
+        neighbors, says = self._ask(self._checked(X))
         rows, ranks = np.nonzero(neighbors >= 0)
         ballots, codes = self._labels.of(neighbors[rows, ranks])
-        shares = np.zeros((len(curves), len(self.classes_)))
+        shares = np.zeros((len(X), len(self.classes_)))
         np.add.at(shares, (rows[ballots], codes), (says[rows, ranks] / says.sum(axis=1)[rows])[ballots])
         shares[neighbors[:, 0] < 0] = self._shares
         return shares
@@ -202,27 +202,27 @@ class CurveDensity(BaseEstimator):  # type: ignore[misc]
         self.gamma = gamma
         self.metric = metric
 
-    def fit(self, curves: Curves, y: Any = None) -> Self:
-        check_comparable(curves, None, self.metric)
+    def fit(self, X: Curves, y: Any = None) -> Self:
+        check_comparable(X, None, self.metric)
         classifier: Classifier = _density_settings(self.model, self.gamma).classifier()
-        if not len(curves := curves[np.diff(curves.indptr) > 0]):
+        if not len(X := X[np.diff(X.indptr) > 0]):
             raise InputError("No training row has a curve. Lower min_df, or give more training rows.")
-        classifier.check_size(len(curves), curves.values.size)
-        self._centres = curves if self.model == "density" else mean_curve(curves)
-        distances = densities.probe(curves, self._centres, self.metric)[1]
+        classifier.check_size(len(X), X.values.size)
+        self._centres = X if self.model == "density" else mean_curve(X)
+        distances = densities.probe(X, self._centres, self.metric)[1]
         if self.model == "density":
-            self.gamma_ = classifier.gamma or float(np.log(1 + len(curves))) / densities.spread(distances)
+            self.gamma_ = classifier.gamma or float(np.log(1 + len(X))) / densities.spread(distances)
         else:
             self.gamma_ = classifier.gamma or 0.5 / (float(np.square(distances).mean()) or 1)
         return self
 
-    def score_samples(self, curves: Curves) -> Floats:
+    def score_samples(self, X: Curves) -> Floats:
         """The log density, up to a constant. An outlier is low, and a document without a curve is lowest."""
         check_is_fitted(self)
-        check_comparable(curves, self._centres, self.metric)
-        step, scores = 1 + models.BATCH_PAIRS // len(self._centres), np.empty(len(curves))
-        for start in range(0, len(curves), step):
-            distances = pairwise_distances(curves[start : start + step], self._centres, self.metric)
+        check_comparable(X, self._centres, self.metric)
+        step, scores = 1 + models.BATCH_PAIRS // len(self._centres), np.empty(len(X))
+        for start in range(0, len(X), step):
+            distances = pairwise_distances(X[start : start + step], self._centres, self.metric)
             scores[start : start + step] = special.logsumexp(-self.gamma_ * distances.astype(np.float64) ** 2, axis=1)
         return np.asarray(scores - np.log(len(self._centres)))
 

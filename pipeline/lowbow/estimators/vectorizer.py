@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from lowbow.analysis.relevance import relevance
+from lowbow.analysis import weighing
 from lowbow.errors import InputError
-from lowbow.estimators import weighing
 from lowbow.estimators.arguments import section_of, targets_of
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Kernel, Positions
@@ -34,7 +33,7 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
     """Turn texts into `Curves`: local word histograms at a few positions in each document.
 
     The parameters are the keys of a job file's [tokens], [vocabulary] and [curves] sections, with the same
-    defaults, and the curves are the ones that the pipeline would store.
+    defaults, and the curves have the distances that the pipeline would find. `X` is a list or a column of texts.
     """
 
     def __init__(
@@ -76,18 +75,18 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         self.idf_power = idf_power
         self.label_power = label_power
 
-    def fit(self, texts: Iterable[str | None], y: Any = None) -> Self:
+    def fit(self, X: Iterable[str | None], y: Any = None) -> Self:
         """Learn the vocabulary and the word weights. Only `label_power` needs the labels `y`."""
-        self._fit(texts, y)
+        self._fit(X, y)
         return self
 
-    def transform(self, texts: Iterable[str | None]) -> Curves:
+    def transform(self, X: Iterable[str | None]) -> Curves:
         """The curve of each text. A text with no known word gets an empty row."""
         check_is_fitted(self)
-        return self._transform(map(self._vocabulary.number, _tokenize(texts, self._tokenizer)))
+        return self._transform(map(self._vocabulary.number, _tokenize(X, self._tokenizer)))
 
-    def fit_transform(self, texts: Iterable[str | None], y: Any = None) -> Curves:
-        return self._transform(self._fit(texts, y))
+    def fit_transform(self, X: Iterable[str | None], y: Any = None) -> Curves:
+        return self._transform(self._fit(X, y))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The words, in the order of the curves' last axis: most frequent first."""
@@ -114,16 +113,15 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
         if curves.label_power:
             if y is None:
                 raise InputError("label_power learns word weights from labels. Give them to fit, or set it to 0.")
-            known, labels = join(parts), targets_of(y, words.documents)[0]
-            bags = build_curves(known.offsets, known.ids, weights, weighing.BAG, 0.0)
-            weights = weights * relevance(bags, labels, np.arange(len(bags))) ** curves.label_power
+            labels, rows = targets_of(y, words.documents)[0], np.arange(words.documents)
+            weights = weighing.by_labels(join(parts), weights, labels, rows, curves.label_power)
         self._tokenizer, self._vocabulary, self._curves, self._weights = tokenizer, words, curves, weights
-        self._fitted = words.digest(weights)
+        self._digest = words.digest(weights)
         return parts
 
     def _transform(self, known: Iterable[Tokens]) -> Curves:
         rest = self._weights, self._curves.sampling(), self._curves.smoothing
-        return replace(concatenate([build_curves(x.offsets, x.ids, *rest) for x in known]), fitted=self._fitted)
+        return replace(concatenate([build_curves(x.offsets, x.ids, *rest) for x in known]), _digest=self._digest)
 
 
 def _tokenize(texts: Any, tokenizer: Tokenizer) -> list[Tokens]:

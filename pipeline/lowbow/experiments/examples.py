@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lowbow.analysis.labels import LabelSets
 from lowbow.analysis.relevance import relevance
-from lowbow.estimators.weighing import bags_of
+from lowbow.analysis.weighing import bags_of
 from lowbow.geometry.curves import Curves, build_curves, reweighted
 from lowbow.geometry.kernels import Sample
 from lowbow.geometry.kinds import Metric
@@ -69,12 +69,11 @@ class Geometry:
     label_power: float = 0.0
     sublinear: bool = False  # the baseline that counts a word 1 + ln(its count) times
 
-    def factors(self, examples: Examples, curves: Curves, train: Rows) -> NDArray[np.float64]:
-        """What the labels of some training rows multiply the word weights by."""
-        return relevance(curves, examples.labels, train[examples.seen[train]]) ** self.label_power
-
     def taught(self, examples: Examples, curves: Curves, train: Rows) -> Curves:
-        return reweighted(curves, self.factors(examples, curves, train)) if self.label_power else curves
+        """With the word weights that the labels of some training rows give."""
+        if not self.label_power:
+            return curves
+        return reweighted(curves, relevance(curves, examples.labels, train[examples.seen[train]]) ** self.label_power)
 
     def curves(self, tokens: Tokens, weights: NDArray[np.float64]) -> Curves:
         if not self.sublinear:

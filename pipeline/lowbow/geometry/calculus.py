@@ -10,29 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError, choices
-from lowbow.geometry.curves import Curves
+from lowbow.geometry.curves import Curves, positions_of
 from lowbow.geometry.kernels import Kernel, Sample, token_weights
 
 __all__ = ["curvature", "kernel_complexity", "length", "speed", "tangents", "total_curvature"]
 
 Floats = NDArray[np.float64]
 
-STILL = 1e-4
+_STILL = 1e-4
 """A shorter side has no direction to speak of, as curves are float32."""
 
 
 class _Polygons(NamedTuple):
     sides: Floats  # [document, sample - 1]: their lengths
     turns: Floats  # [document, sample - 2]: the angle at each inner corner
-
-
-def positions_of(curves: Curves, fewest: int) -> Floats:
-    if not isinstance(curves, Curves):
-        raise InputError(f"Expected curves, not {type(curves).__name__}. Make them with LowbowVectorizer.")
-    positions = np.array([sample.mu for sample in curves.samples])
-    if len(positions) < fewest or (np.diff(positions) <= 0).any():
-        raise InputError(f"This needs {fewest} or more samples, in order. Use LowbowVectorizer(samples=50).")
-    return positions
 
 
 def _polygons(curves: Curves) -> _Polygons:
@@ -55,7 +46,7 @@ def _polygons(curves: Curves) -> _Polygons:
         y = point(side + 1)
         squares = total((y - x) ** 2)
         sides[:, side] = 2 * np.arcsin(np.sqrt(squares) / 2)
-        moves = sides[:, side] > STILL
+        moves = sides[:, side] > _STILL
         scale = np.divide(1, np.sin(sides[:, side]), out=np.zeros(len(curves)), where=moves)[owners]
         leaving = (y - x + squares[owners] / 2 * x) * scale
         if side:
@@ -90,7 +81,7 @@ def curvature(curves: Curves) -> Floats:
     """The turn away from a geodesic, over the length, at each inner sample: [document, sample - 2]."""
     positions_of(curves, 3)
     sides, turns = _polygons(curves)
-    return np.asarray(turns / np.maximum(STILL, (sides[:, 1:] + sides[:, :-1]) / 2))
+    return np.asarray(turns / np.maximum(_STILL, (sides[:, 1:] + sides[:, :-1]) / 2))
 
 
 def total_curvature(curves: Curves) -> Floats:
@@ -99,14 +90,14 @@ def total_curvature(curves: Curves) -> Floats:
     return np.asarray(_polygons(curves).turns.sum(axis=1))
 
 
-def kernel_complexity(sigma: float, words: int, kernel: Kernel = "gaussian") -> float:
-    """sqrt(words) times the integral over t of the kernel's Lipschitz constant in mu (Definition 8).
+def kernel_complexity(sigma: float, n_words: int, kernel: Kernel = "gaussian") -> float:
+    """sqrt(n_words) times the integral over t of the kernel's Lipschitz constant in mu (Definition 8).
 
     No unweighted curve is faster than this in the Euclidean norm (Theorem 3). It is found on a grid, to within 1%.
     """
     if kernel not in ("gaussian", "beta"):
         raise InputError(f'There is no kernel "{kernel}". {choices(kernel, ["gaussian", "beta"])}')
-    if not sigma >= 0.005 or words < 1:
+    if not sigma >= 0.005 or n_words < 1:
         raise InputError("The kernel's complexity needs a sigma of at least 0.005, and at least one word.")
     cells, nudge = np.array([round(max(500, 20 / sigma))]), 1e-6
 
@@ -117,4 +108,4 @@ def kernel_complexity(sigma: float, words: int, kernel: Kernel = "gaussian") -> 
     steepest = np.zeros(cells)
     for mu in np.linspace(0, 1 - nudge, round(max(200, 10 / sigma))):
         np.maximum(steepest, np.abs(masses(mu + nudge) - masses(mu)) / nudge, out=steepest)
-    return float(np.sqrt(words) * steepest.sum())
+    return float(np.sqrt(n_words) * steepest.sum())

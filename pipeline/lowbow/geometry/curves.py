@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.errors import InputError
 from lowbow.geometry.kernels import Sample
 from lowbow.ragged import batches, offsets_of, spans
 
@@ -29,8 +30,8 @@ class Curves:
     n_words: int
     samples: tuple[Sample, ...]
     smoothing: float = 0.0
-    fitted: str = ""
-    """A digest of the words and their weights, where it is known."""
+    _digest: str = ""
+    """Of the words and their weights, where it is known."""
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -68,6 +69,15 @@ class Curves:
         dense[lengths > 0] += self.smoothing
         dense /= 1 + self.smoothing * self.n_words
         return dense
+
+
+def positions_of(curves: Curves, fewest: int) -> NDArray[np.float64]:
+    if not isinstance(curves, Curves):
+        raise InputError(f"Expected curves, not {type(curves).__name__}. Make them with LowbowVectorizer.")
+    positions = np.array([sample.mu for sample in curves.samples])
+    if len(positions) < fewest or (np.diff(positions) <= 0).any():
+        raise InputError(f"This needs {fewest} or more samples, in order. Use LowbowVectorizer(samples=50).")
+    return positions
 
 
 def concatenate(pieces: Sequence[Curves]) -> Curves:

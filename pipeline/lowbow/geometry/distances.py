@@ -42,7 +42,7 @@ def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metr
         streamed = embed(curves[rows], metric)
         held = streamed if triangle else embed(other[columns], metric)
         stream = make_stream(streamed, np.float32)
-        work = make_panel(held, stream), last_postings(stream), make_ruler(held, streamed)
+        work = make_panel(held, stream), last_postings(stream), make_ruler(held)
         bounds = make_bounds(held, streamed, np.float32, DEGREE)
         _scan(held, streamed, stream, *work, *bounds, triangle, LARGEST_DISTANCE[metric], rows, columns, matrix)
     if triangle:

@@ -23,7 +23,7 @@ class Ruler(NamedTuple):
     uses: NDArray[np.int64]  # [1]: how many distances it has measured
 
 
-def make_ruler(a: Points, b: Points) -> Ruler:
+def make_ruler(a: Points) -> Ruler:
     return Ruler(np.zeros(a.dimensions, np.uint32), np.empty(len(a.weights) + v.DOUBLES), np.zeros(1, np.int64))
 
 

@@ -1,6 +1,6 @@
 """Smoothing kernels: where a curve is sampled, and how much each token weighs there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, sqrt
 from typing import Literal
 
@@ -21,6 +21,10 @@ class Sample:
     weight: float
 
 
+BAG = (Sample("gaussian", 0.5, inf, 1.0),)
+"""The samples of the plain bag of words."""
+
+
 def even_samples(kernel: Kernel, sigma: float, count: int, positions: Positions) -> tuple[Sample, ...]:
     """`count` evenly spaced samples of equal weight."""
     places = [(i + 0.5) / count if positions == "midpoints" else i / (count - 1) for i in range(count)]
@@ -38,7 +42,7 @@ def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
     bags = [index for index, sample in enumerate(samples) if sample.sigma == inf]
     distinct = {index: sample for index, sample in enumerate(samples) if sample.sigma != inf}
     if bags:
-        distinct[bags[0]] = Sample("gaussian", 0.5, inf, sum(samples[index].weight for index in bags))
+        distinct[bags[0]] = replace(BAG[0], weight=sum(samples[index].weight for index in bags))
     return dict(sorted(distinct.items()))
 
 

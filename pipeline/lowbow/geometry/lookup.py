@@ -14,7 +14,7 @@ MOST = 100
 
 def nearest_to(query: Points, among: Points, places: NDArray[np.int64], k: int) -> Keys:
     distances, nearest = np.empty(len(places), np.float32), np.full(k, np.inf, np.float32)
-    _measure_all(make_ruler(query, among), query, among, nearest, distances)
+    _measure_all(make_ruler(query), query, among, nearest, distances)
     near = np.flatnonzero(distances <= nearest[-1])
     return best([keys_of(distances[near], places[near])[None]], k)
 

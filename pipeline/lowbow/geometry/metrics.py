@@ -51,7 +51,7 @@ def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
             raise InputError(
                 f"Expected curves, not {type(argument).__name__}. Make them with LowbowVectorizer().fit_transform."
             )
-    if any(getattr(curves, name) != getattr(other, name) for name in ("n_words", "fitted", "samples", "smoothing")):
+    if any(getattr(curves, name) != getattr(other, name) for name in ("n_words", "_digest", "samples", "smoothing")):
         raise InputError(
             "The two sets of curves differ in their words, weights, samples or smoothing. "
             "Transform both with the same fitted LowbowVectorizer."

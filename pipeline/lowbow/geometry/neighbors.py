@@ -11,7 +11,7 @@ from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable, embed
-from lowbow.geometry.ranking import NOBODY, best, distances_of, places_of
+from lowbow.geometry.ranking import NOBODY, best, checked_k, distances_of, places_of
 from lowbow.geometry.search import Block, search
 
 
@@ -30,9 +30,7 @@ def nearest_neighbors(
     index -1 at distance inf. `n_jobs` counts threads, and -1 takes every core.
     """
     check_comparable(queries, corpus, metric)
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
-    k, threads = int(k), _threads(n_jobs)
+    k, threads = checked_k(k), _threads(n_jobs)
 
     asking = np.diff(queries.indptr) > 0
     if corpus is None:

@@ -4,15 +4,24 @@ A *key* holds the bits of a float32 distance above the neighbour's place in corp
 negative, so keys sort by distance and then by place: the order in which neighbours are ranked.
 """
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.errors import InputError
+
 Keys = NDArray[np.int64]
 
 NOBODY = 0x7F800000_FFFFFFFF
 """Place -1, at distance inf."""
+
+
+def checked_k(k: Any) -> int:
+    if not isinstance(k, Integral) or k < 1:
+        raise InputError(f"k is {k!r}. It must be a whole number, 1 or more.")
+    return int(k)
 
 
 def keys_of(distances: np.float32 | NDArray[np.float32], places: NDArray[np.integer[Any]]) -> Keys:

@@ -35,7 +35,7 @@ def make_finalists(
 
 def rescore(a: Finalists, b: Finalists) -> None:
     """Measure once each pair of which one is the other's candidate, and offer it to both. `b` may be `a`."""
-    ruler = make_ruler(a.points, b.points)
+    ruler = make_ruler(a.points)
     pairs = [_pairs(a, b), _pairs(b, a)[::-1]] if a is not b else [_pairs(a, a)]
     mine, theirs = np.concatenate(pairs, axis=1)
     if a is b:

@@ -152,7 +152,7 @@ def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, 
         bounds, screen = None, make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
     else:
         bounds, screen = make_bounds(held.points, streamed.points, route.number, DEGREE), None
-    points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points, streamed.points)
+    points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points)
     panel = make_panel(points, stream)
     firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
     _scan(points, firsts, stream, last_postings(stream), panel, bounds, screen, mine, theirs, ruler, held is streamed)

@@ -26,6 +26,7 @@ from lowbow.geometry.kernels import Kernel, Positions, Sample, even_samples
 from lowbow.geometry.kinds import Metric
 from lowbow.job import quantities
 from lowbow.storage.files import expanded, locate
+from lowbow.storage.formats import Decoding
 from lowbow.storage.s3 import Url
 from lowbow.storage.weights import SUFFIXES
 from lowbow.text.languages import check_stemmer, stop_words_of
@@ -109,6 +110,9 @@ class CorpusSettings(Section):
         except (LookupError, ValueError):
             raise InputError(f'There is no text encoding "{name}". Try "utf-8", "cp1252" or "utf-16".') from None
         return codecs.lookup(name).name
+
+    def decoding(self) -> Decoding:
+        return Decoding(self.text, self.encoding, self.on_invalid_utf8 == "replace")
 
 
 class TokenSettings(Section):

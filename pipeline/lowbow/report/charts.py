@@ -1,17 +1,20 @@
 """The report's figures, each from rows of a table."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.analysis.classifier import Classifier
 from lowbow.analysis.results import SETTINGS
-from lowbow.report.style import COLOURS, GREY, Figure, figure, shown
+from lowbow.geometry.curves import Curves
+from lowbow.report.style import COLOURS, GREY, POSITION, Figure, figure, shown
 
 Row = dict[str, Any]
 
-CLASSES, SETTINGS_SHOWN = 20, 20
+CLASSES, SETTINGS_SHOWN, WORDS = 20, 20, 6
 
 _PERCENT = {"tickformat": ".0%"}
 
@@ -79,7 +82,7 @@ def learning(rows: list[Row]) -> Figure | None:
     """The chosen setting, and the baselines with its classifier."""
     chosen, lines = next(row for row in rows if row["chosen"]), defaultdict(list)
     for row in rows:
-        alike = all(row[key] == chosen[key] for key in ("model", "k", "vote", "svm_kernel", "C", "gamma"))
+        alike = all(row[key] == chosen[key] for key in Classifier.__dataclass_fields__)
         if row["chosen"] or (alike and row["method"] != "lowbow"):
             lines[row["method"]].append(row)
     if len(lines["lowbow"]) < 2:
@@ -98,7 +101,21 @@ def learning(rows: list[Row]) -> Figure | None:
 
 def positions(weights: list[float]) -> Figure:
     trace = {"x": [(x + 0.5) / len(weights) for x in range(len(weights))], "y": weights, "fill": "tozeroy"}
-    return figure([trace], "Position in the document", "Weight in a distance", 220, xx=_PERCENT)
+    return figure([trace], POSITION, "Weight in a distance", 220, xx=_PERCENT)
+
+
+def local_words(one: Curves, words: Sequence[str]) -> Figure:
+    """`words` are those of the document's entries."""
+    positions = [round(sample.mu, 3) for sample in one.samples]
+    traces = [
+        {"x": positions, "y": one.values[x].astype(float).round(4).tolist(), "mode": "lines", "name": shown(words[x])}
+        for x in np.argsort(-one.values.max(axis=1), kind="stable")[:WORDS]
+    ]
+    return shares(traces)
+
+
+def shares(traces: list[dict[str, Any]]) -> Figure:
+    return figure(traces, POSITION, "Share of the local histogram", xx=_PERCENT, yy=_PERCENT, showlegend=True)
 
 
 def confusion(rows: list[Row]) -> Figure:

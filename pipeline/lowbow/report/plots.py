@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from lowbow.errors import InputError, choices
 from lowbow.geometry import calculus, simplex
-from lowbow.geometry.curves import Curves
-from lowbow.report.style import COLOURS, GREY, Figure, figure, shown
+from lowbow.geometry.curves import Curves, positions_of
+from lowbow.report.charts import local_words
+from lowbow.report.style import COLOURS, GREY, POSITION, Figure, figure, shown
 
 __all__ = ["contours", "curve", "speed"]
 
-WORDS, MOST_CURVES = 6, 20
-POSITION = "Position in the document"
+_MOST_CURVES = 20
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
@@ -30,7 +30,7 @@ def curve(curves: Curves, words: Sequence[str]) -> Any:
     if curves.n_words != 3:
         if len(curves) != 1:
             raise InputError("With more than three words, one curve fills a figure. Give one, as in curves[0].")
-        return _plotly(words_figure(curves, [words[x] for x in curves.indices]))
+        return _plotly(local_words(curves, [words[x] for x in curves.indices]))
     traces = []
     for row, points in enumerate(curves.toarray()):
         (x, y), sizes = (points @ _CORNERS).T.tolist(), [11] + [4] * (len(points) - 1)
@@ -38,21 +38,6 @@ def curve(curves: Curves, words: Sequence[str]) -> Any:
         trace = {"x": x, "y": y, "text": labels, "mode": "lines+markers", "marker": {"size": sizes}}
         traces.append({**trace, "name": f"document {row}", "hoverinfo": "name+text"})
     return _plotly(_on_triangle(traces, words))
-
-
-def words_figure(one: Curves, words: Sequence[str]) -> Figure:
-    """`words` are those of the document's entries."""
-    positions = [round(sample.mu, 3) for sample in one.samples]
-    traces = [
-        {"x": positions, "y": one.values[x].astype(float).round(4).tolist(), "mode": "lines", "name": shown(words[x])}
-        for x in np.argsort(-one.values.max(axis=1), kind="stable")[:WORDS]
-    ]
-    return words_frame(traces)
-
-
-def words_frame(traces: list[dict[str, Any]]) -> Figure:
-    percent = {"tickformat": ".0%"}
-    return figure(traces, POSITION, "Share of the local histogram", xx=percent, yy=percent, showlegend=True)
 
 
 def speed(curves: Curves) -> Any:
@@ -66,11 +51,11 @@ def speed(curves: Curves) -> Any:
     return _plotly(figure(traces, POSITION, "Speed", xx={"tickformat": ".0%"}))
 
 
-def contours(centre: ArrayLike, metric: str = "fisher", words: Sequence[str] = ("1", "2", "3")) -> Any:
+def contours(center: ArrayLike, metric: str = "fisher", words: Sequence[str] = ("1", "2", "3")) -> Any:
     """Lines of equal Fisher or Euclidean distance from a histogram of three words."""
     if metric not in (metrics := ("fisher", "euclidean")):
         raise InputError(f'There are no contours for "{metric}". {choices(metric, metrics)}')
-    if (point := simplex.maximum_likelihood(centre)).shape != (3,) or len(words) != 3:
+    if (point := simplex.maximum_likelihood(center)).shape != (3,) or len(words) != 3:
         raise InputError("The triangle has three words. Give a centre such as [0.2, 0.3, 0.5].")
     x, y = np.linspace(0, 1, 201), np.linspace(0, _CORNERS[2, 1], 175)
     third = y[:, None] / _CORNERS[2, 1] + 0 * x
@@ -86,10 +71,10 @@ def contours(centre: ArrayLike, metric: str = "fisher", words: Sequence[str] = (
 
 
 def _checked(curves: Curves) -> NDArray[np.float64]:
-    positions = calculus.positions_of(curves, 2)
-    if not 0 < len(curves) <= MOST_CURVES or not np.diff(curves.indptr).all():
+    positions = positions_of(curves, 2)
+    if not 0 < len(curves) <= _MOST_CURVES or not np.diff(curves.indptr).all():
         raise InputError(
-            f"A figure takes 1 to {MOST_CURVES} documents that each have a curve. Pick some, as in curves[:3]."
+            f"A figure takes 1 to {_MOST_CURVES} documents that each have a curve. Pick some, as in curves[:3]."
         )
     return positions
 

@@ -6,6 +6,7 @@ from typing import Any
 Figure = dict[str, Any]
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#8c6d31", "#17353f", "#b8b000"]
+POSITION = "Position in the document"
 GREY = "#9aa3ab"
 LONGEST = 40
 

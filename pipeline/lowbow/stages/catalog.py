@@ -74,6 +74,10 @@ def select(catalog: Part, role: str) -> Selection:
     return Selection(catalog, role, **catalog.facts()["roles"][role])
 
 
+def labels_of(catalog: Part) -> Labels:
+    return Labels(catalog, catalog.facts()["labels"])
+
+
 def plan(
     root: Location, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool, classes: Classes
 ) -> Task:
@@ -140,7 +144,7 @@ def new_rows(old: Part, new: Part) -> NDArray[np.bool_]:
     same = (was >= 0) & (before["text_hash"].to_numpy()[was] == after["text_hash"].to_numpy())
     same &= select(old, "test").mask()[was] == select(new, "test").mask()
     old_labels, labels = (
-        Labels(x, "").read().to_pylist() if x.facts()["labels"] else [None] * x.facts()["rows"] for x in (old, new)
+        labels_of(x).read().to_pylist() if x.facts()["labels"] else [None] * x.facts()["rows"] for x in (old, new)
     )
     return np.asarray(~(same & [old_labels[place] == label for place, label in zip(was.tolist(), labels, strict=True)]))
 

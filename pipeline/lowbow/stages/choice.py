@@ -10,10 +10,9 @@ import numpy as np
 
 from lowbow.analysis.classifier import Classifier
 from lowbow.engine.task import Stage, Tasks
-from lowbow.estimators.weighing import BAG
 from lowbow.experiments.draws import Draw, folds
 from lowbow.experiments.examples import Examples, Quota
-from lowbow.geometry.kernels import Kernel
+from lowbow.geometry.kernels import BAG, Kernel
 from lowbow.job.schema import Job
 from lowbow.stages import sizes
 from lowbow.stages.examples import read_examples

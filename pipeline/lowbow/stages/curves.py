@@ -112,6 +112,16 @@ def values_per_entry(census: Part) -> int:
     return len(census.facts()["space"]["samples"]) + 1
 
 
+def rows_of(census: Part) -> int:
+    """With a curve or without."""
+    return int(census.facts()["documents"] + census.facts()["skipped"])
+
+
+def read_entries(census: Part) -> NDArray[np.int64]:
+    """By place: how many distinct words each curve has."""
+    return np.asarray(census.table("documents", ["entries"])["entries"].to_numpy())
+
+
 def space_of(census: Part) -> Space:
     space = census.facts()["space"]
     samples = tuple(Sample(**{**sample, "sigma": float(sample["sigma"])}) for sample in space["samples"])

@@ -10,7 +10,7 @@ from lowbow.engine.task import Stage, Task
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
-from lowbow.stages.curves import read_curves, values_per_entry
+from lowbow.stages.curves import read_curves, rows_of, values_per_entry
 from lowbow.storage import files, folder
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of, present
@@ -45,7 +45,7 @@ class Matrix:
 
 def matrix_of(census: Part, metric: Metric) -> Matrix:
     facts = census.facts()
-    size, values = facts["documents"] + facts["skipped"], facts["entries"] * values_per_entry(census)
+    size, values = rows_of(census), facts["entries"] * values_per_entry(census)
     return Matrix(census, metric, size, max(1, min(sizes.TILE, sizes.BLOCK_VALUES * size // max(1, values))))
 
 

@@ -17,14 +17,15 @@ from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.choice import SCALES
 from lowbow.stages.corpus import ROW_BYTES, Texts
-from lowbow.stages.curves import Space, values_per_entry
+from lowbow.stages.curves import Space, rows_of, values_per_entry
 from lowbow.stages.distances import Matrix
 from lowbow.stages.layout import Budget, Layout, Span, count_blocks
 from lowbow.stages.learning import Setting
 from lowbow.stages.lists import Found
 from lowbow.stages.models import Training
 from lowbow.stages.neighbors import exact_seconds
-from lowbow.stages.plan import Corpus, Run, new_manifest, run_stages
+from lowbow.stages.plan import run_stages
+from lowbow.stages.run import Corpus, Run, new_manifest
 from lowbow.stages.sampling import Typical, sample
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
@@ -40,11 +41,11 @@ def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[
     guesses = _Guesses(job, found, earlier)
     runner = _DryRunner(guesses)
     run_stages(Run(root, job, found, earlier, runner, new_manifest(0, job, found, until)))
-    stages = {x.stage: {"tasks": x.run, "tasks_reused": x.reused} for x in runner.stages.values()}
+    stages = {x.stage: {"tasks_to_run": x.run, "tasks_reused": x.reused} for x in runner.stages.values()}
     return {
         "rows": guesses.rows,
         "files": len(found.sources),
-        "tasks": sum(x["tasks"] for x in stages.values()),
+        "tasks_to_run": sum(x["tasks_to_run"] for x in stages.values()),
         "tasks_reused": sum(x["tasks_reused"] for x in stages.values()),
         "stages": stages,
         "pairs": guesses.pairs,
@@ -79,7 +80,7 @@ class _DryRunner(Runner):
 
 
 class _Guesses:
-    """A method for each task that plans follow from, or that costs much. It takes that task's inputs."""
+    """A method for each task that plans follow from, or that costs much. It has that task's name and inputs."""
 
     def __init__(self, job: Job, found: Corpus, earlier: list[Manifest]) -> None:
         self.job, self._found = job, found
@@ -143,7 +144,7 @@ class _Guesses:
     def lay_out(
         self, census: Part, queries: Selection, against: Selection, k: int, budget: Budget, changes: Part | None
     ) -> Record:
-        rows, facts = census.facts()["documents"] + census.facts()["skipped"], census.facts()
+        rows, facts = rows_of(census), census.facts()
         entries = facts["entries"] / facts["documents"]
         both = min(queries.rows, against.rows, max(0, queries.rows + against.rows - rows))
         kinds = {(True, True): both, (True, False): queries.rows - both, (False, True): against.rows - both}

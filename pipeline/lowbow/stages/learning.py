@@ -18,7 +18,7 @@ from lowbow.experiments.examples import Geometry, Quota
 from lowbow.geometry.kernels import distinct_samples
 from lowbow.job.schema import CurveSettings, Job
 from lowbow.stages import examples, sizes, weights
-from lowbow.stages.catalog import Labels, Selection, select
+from lowbow.stages.catalog import Selection, labels_of, select
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.stages.weights import Listed, Weights
 from lowbow.storage.files import Location
@@ -82,7 +82,7 @@ class Learner:
                 f"Sweeps, --tune and label_power need {sizes.FEWEST_EXAMPLES} labelled training rows to learn from, "
                 f"and there are {chosen.rows}. Label more rows, or give each setting one value."
             )
-        labels, seed = (Labels(self.rows, self.rows.facts()["labels"]), wanted.seed) if labelled else (None, 0)
+        labels, seed = (labels_of(self.rows), wanted.seed) if labelled else (None, 0)
         inputs = self.tokens, self.words, (chosen, chosen, chosen), labels, seed, Quota(*sizes.EXAMPLES)
         task = examples.STAGE.task(self.root, examples.take_examples, *inputs)
         columns = self.manifest.corpus["columns"]
@@ -106,7 +106,7 @@ class Learner:
         inputs = (
             select(self.rows, "seen"),
             unseen,
-            Labels(self.rows, self.rows.facts()["labels"]),
+            labels_of(self.rows),
             self.job.evaluate.seed,
         )
         audit = self.runner.one(examples.STAGE.task(self.root, examples.audit, sample, self.tokens, *inputs))

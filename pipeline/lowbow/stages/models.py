@@ -15,7 +15,7 @@ from lowbow.experiments.examples import lots_of
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Labels, Selection
-from lowbow.stages.curves import read_curves, space_of, write_curves
+from lowbow.stages.curves import read_curves, read_entries, rows_of, space_of, values_per_entry, write_curves
 from lowbow.stages.evaluate import write_predictions
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
@@ -37,18 +37,17 @@ class Training:
 
 def plan(tasks: Tasks, training: Training, asked: Selection, split: bool) -> list[Part]:
     """Returns the parts of predictions."""
-    facts = training.census.facts()
-    rows, samples = facts["documents"] + facts["skipped"], len(facts["space"]["samples"])
+    rows, values = rows_of(training.census), training.census.facts()["entries"] * values_per_entry(training.census)
     folds = [*range(0 if split else FOLDS), *([FOLDS] if split or asked.rows > training.rows.rows else [])]
     models = [(fold, tasks.add(fit_model, training, fold)) for fold in folds]
-    step = max(1, 2 * sizes.BLOCK_VALUES * rows // (facts["entries"] * (samples + 1)))
+    step = max(1, 2 * sizes.BLOCK_VALUES * rows // values)
     return [tasks.add(apply_models, training, models, asked, start, start + step) for start in range(0, rows, step)]
 
 
 def fit_model(draft: Draft, training: Training, fold: int) -> Record:
     from lowbow.estimators import models
 
-    entries = training.census.table("documents", ["entries"])["entries"].to_numpy()
+    entries = read_entries(training.census)
     places = np.flatnonzero(training.rows.mask() & (training.folds() != fold) & (entries > 0))
     training.classifier.check_size(len(places), int(entries[places].sum()) * len(space_of(training.census).samples))
     known = training.labels.read()

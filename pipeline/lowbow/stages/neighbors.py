@@ -35,7 +35,7 @@ def exact_seconds(pairs: int, entries: float) -> float:
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Searching:
     root: Location
     runner: Runner
     stage: Stage
@@ -70,37 +70,37 @@ def find(
     root: Location, runner: Runner, stage: Stage, search: Search, manifest: Manifest, history: list[Manifest]
 ) -> list[Part]:
     """The lists, in corpus order. They are entered in the manifest's `searches`, under the stage's name."""
-    job = _Job(root, runner, stage, search)
+    work = _Searching(root, runner, stage, search)
     setting = [stage, manifest.outputs["vocabulary"], manifest.settings["curves"], manifest.outputs.get("weights")]
     kind = digest([*setting, search.metric, search.width, search.recall, search.seed])
-    before, earlier = _earlier(job, kind, history) or (manifest, None)
+    before, earlier = _earlier(work, kind, history) or (manifest, None)
     last, [catalog] = before.searches.get(stage.name, {}), manifest.parts(root, "catalog")
     if earlier and earlier.search == search:
         record = last
         runner.reuse(stage.name, before.tasks[stage.name][: record["tasks"]])
     else:
-        updated = _update(job, earlier, catalog, last["found"]) if earlier else None
-        record = {**updated, "from": before.number} if updated else _approximately(job) or _exactly(job)
+        updated = _update(work, earlier, catalog, last["found"]) if earlier else None
+        record = {**updated, "from": before.number} if updated else _approximately(work) or _exactly(work)
     roles = {"queries": search.queries.role, "against": search.against.role}
     manifest.searches[stage.name] = {**record, **roles, "kind": kind, "tasks": len(runner.stages[stage.name].keys)}
     return [Part(root, stage.name, key) for key in record["lists"]]
 
 
-def _earlier(job: _Job, kind: str, history: list[Manifest]) -> tuple[Manifest, Earlier] | None:
+def _earlier(work: _Searching, kind: str, history: list[Manifest]) -> tuple[Manifest, Earlier] | None:
     """The last search that differs from this one in its documents alone.
 
     If that one has lost a part, then the search that it started from: the same tasks follow, and most are done.
     """
-    manifest = next((x for x in history if x.searches.get(job.stage.name, {}).get("kind") == kind), None)
+    manifest = next((x for x in history if x.searches.get(work.stage.name, {}).get("kind") == kind), None)
     while manifest:
-        record = manifest.searches[job.stage.name]
-        [catalog], [census] = (manifest.parts(job.root, name) for name in ("catalog", "census"))
-        lists = [Part(job.root, job.stage.name, key) for key in record["lists"]]
-        if all(present(job.root, [catalog, census, *lists])):
+        record = manifest.searches[work.stage.name]
+        [catalog], [census] = (manifest.parts(work.root, name) for name in ("catalog", "census"))
+        lists = [Part(work.root, work.stage.name, key) for key in record["lists"]]
+        if all(present(work.root, [catalog, census, *lists])):
             queries, against = select(catalog, record["queries"]), select(catalog, record["against"])
-            search = replace(job.search, census=census, queries=queries, against=against)
+            search = replace(work.search, census=census, queries=queries, against=against)
             return manifest, Earlier(search, catalog, lists)
-        manifest = manifests.read(job.root, record.get("from"))
+        manifest = manifests.read(work.root, record.get("from"))
     return None
 
 
@@ -110,48 +110,48 @@ def _worth_approximating(search: Search, layout: Layout, pairs: str = "pairs") -
     return bool(search.recall is not None and search.recall < 1 and worth)
 
 
-def _update(job: _Job, earlier: Earlier, catalog: Part, found: Record) -> Record | None:
-    search, tasks = job.search, job.tasks()
-    changed = job.runner.one(job.stage.task(job.root, changes.compare, earlier, search, catalog))
-    layout = job.lay_out(changed=changed)
+def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) -> Record | None:
+    search, tasks = work.search, work.tasks()
+    changed = work.runner.one(work.stage.task(work.root, changes.compare, earlier, search, catalog))
+    layout = work.lay_out(changed=changed)
     inexact = found["method"] == "approximate" and any(span.settled and span.asks for span in layout.spans())
     if _worth_approximating(search, layout) or (inexact and not _worth_approximating(search, layout, "all_pairs")):
         return None
-    _warn_if_long(job, layout)
+    _warn_if_long(work, layout)
     lists = exact.plan(tasks, layout, changes.plan_carrying(tasks, layout, changed, earlier), search.width)
-    return job.finish(
+    return work.finish(
         tasks, layout, lists, recall.plan_truth(tasks, layout, search.width, search.seed) if inexact else None
     )
 
 
-def _approximately(job: _Job) -> Record | None:
-    search, tasks = job.search, job.tasks()
-    if search.recall is None or not _worth_approximating(search, layout := job.lay_out(sketched=True)):
+def _approximately(work: _Searching) -> Record | None:
+    search, tasks = work.search, work.tasks()
+    if search.recall is None or not _worth_approximating(search, layout := work.lay_out(sketched=True)):
         return None
     truth = recall.plan_truth(tasks, layout, search.width, search.seed)
     indexed = indexes.plan(tasks, layout, search.seed)
     effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
-    job.runner.run(tasks)
+    work.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
         log.info("A recall of %s is not to be had much quicker here, so this search is exact.", search.recall)
         return None
-    tasks = job.tasks()
-    record = job.finish(tasks, layout, approximate.plan(tasks, layout, indexed, effort, search.width), truth)
+    tasks = work.tasks()
+    record = work.finish(tasks, layout, approximate.plan(tasks, layout, indexed, effort, search.width), truth)
     record["found"] |= {name: facts[name] for name in ("probes", "candidates")}
     return record
 
 
-def _exactly(job: _Job) -> Record:
-    tasks, layout = job.tasks(), job.lay_out()
-    _warn_if_long(job, layout)
-    return job.finish(tasks, layout, exact.plan(tasks, layout, no_lists(layout.spans()), job.search.width))
+def _exactly(work: _Searching) -> Record:
+    tasks, layout = work.tasks(), work.lay_out()
+    _warn_if_long(work, layout)
+    return work.finish(tasks, layout, exact.plan(tasks, layout, no_lists(layout.spans()), work.search.width))
 
 
-def _warn_if_long(job: _Job, layout: Layout) -> None:
-    facts, threads = layout.part.facts(), max(1, job.runner.threads)
+def _warn_if_long(work: _Searching, layout: Layout) -> None:
+    facts, threads = layout.part.facts(), max(1, work.runner.threads)
     seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, facts["documents"])) / threads
     if seconds > LONG_SECONDS:
         cores = "one core" if threads == 1 else f"{threads:,} cores"
-        fix = 'neighbors.method = "approximate"' if job.search.recall is None else "A lower neighbors.recall"
+        fix = 'neighbors.method = "approximate"' if work.search.recall is None else "A lower neighbors.recall"
         message = "The exact search has %.1e pairs, which may take %.1f hours on %s. %s may be much faster."
         log.warning(message, facts["pairs"], seconds / 3600, cores, fix)

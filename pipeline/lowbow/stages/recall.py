@@ -11,7 +11,7 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.kinds import LARGEST_DISTANCE
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
 from lowbow.stages import sizes
-from lowbow.stages.curves import read_curves, space_of, values_per_entry, write_curves
+from lowbow.stages.curves import read_curves, read_entries, space_of, values_per_entry, write_curves
 from lowbow.stages.layout import Layout, Span
 from lowbow.stages.lists import read_rows
 from lowbow.storage.parts import Draft, Part
@@ -62,7 +62,7 @@ def draw_sample(draft: Draft, layout: Layout, size: int, values: int, seed: int)
             places[inside], slots[inside] = (
                 layout.column(x, span)[rows[inside] - span.start] for x in ("place", "slot")
             )
-    entries = layout.census.table("documents", ["entries"])["entries"].to_numpy()[places]
+    entries = read_entries(layout.census)[places]
     size = max(2, int(np.searchsorted(np.cumsum(entries) * values_per_entry(layout.census), values)))
     draft.table("queries", pa.table({"row": rows[:size], "place": places[:size]}))
     write_curves(draft, read_curves(layout.census, slots[:size]))

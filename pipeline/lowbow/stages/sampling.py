@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from lowbow.errors import InputError
 from lowbow.stages import corpus
-from lowbow.stages.plan import Corpus
 from lowbow.stages.roles import labels_and_roles
+from lowbow.stages.run import Corpus
 from lowbow.storage.rows import read_rows
 from lowbow.text.tokenizer import Tokenizer, tokenize
 

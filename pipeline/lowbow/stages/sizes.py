@@ -1,4 +1,4 @@
-"""How work is cut into tasks. These bound a task's memory, and no exact result depends on them."""
+"""How work is cut into tasks. These bound a task's memory. No result depends on one, unless its note says so."""
 
 READ_BYTES = 8 << 20
 """Small files are packed, and large ones split between row groups, into reads of about this size."""
@@ -39,7 +39,7 @@ EXAMPLES = 50_000, 20_000_000
 """Rows and tokens that word weights are learned from, and that each side of a trial has. Their results depend on it."""
 
 VALIDATION, VALIDATION_FITTED = (10_000, 6_000_000), 6_000
-"""The same for choosing among settings, and the rows if a model has to be fitted for each."""
+"""The same for choosing among settings, and the rows if a model has to be fitted for each. So does the choice."""
 
 FEWEST_EXAMPLES = 6
 

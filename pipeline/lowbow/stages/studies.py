@@ -10,13 +10,12 @@ from lowbow.analysis import results
 from lowbow.analysis.classifier import Classifier
 from lowbow.analysis.scores import interval
 from lowbow.engine.task import Stage, Tasks
-from lowbow.estimators.weighing import BAG
 from lowbow.experiments.draws import Recipe
 from lowbow.experiments.examples import Geometry, Quota
-from lowbow.geometry.kernels import distinct_samples
+from lowbow.geometry.kernels import BAG, distinct_samples
 from lowbow.job.schema import Job
 from lowbow.stages import examples, sizes
-from lowbow.stages.catalog import Labels, Selection, select
+from lowbow.stages.catalog import Selection, labels_of, select
 from lowbow.stages.choice import grouped, quota_of
 from lowbow.stages.learning import Learner, Setting, learns_from_labels
 from lowbow.storage.files import Location
@@ -81,7 +80,7 @@ def run(learner: Learner, chosen: Job, scored: Selection) -> Part:
     most, tokens = sizes.EXAMPLES
     quota = Quota(most, tokens * 5 // max(5, samples), 30 + max(wanted.train_sizes, default=0) * 5 // 4)
     roles = train, scored, select(rows, "seen") if learns_from_labels(learner.job) else train
-    inputs = learner.tokens, learner.words, roles, Labels(rows, rows.facts()["labels"]), wanted.seed, quota
+    inputs = learner.tokens, learner.words, roles, labels_of(rows), wanted.seed, quota
     sample = learner.runner.one(examples.STAGE.task(learner.root, examples.take_examples, *inputs))
 
     counts: list[int | None] = [*sorted(set(wanted.train_sizes))] or [None]
@@ -106,7 +105,7 @@ def compare_here(root: Location, manifest: Manifest, job: Job) -> list[Record]:
         manifest.parts(root, "tokens"),
         words,
         (*roles, roles[0]),
-        Labels(rows, ""),
+        labels_of(rows),
         0,
         quota_of([job], len(samples)),
     )

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.analysis import weighing
 from lowbow.engine.task import Stage
-from lowbow.estimators import weighing
-from lowbow.experiments.examples import Geometry
 from lowbow.stages.examples import read_examples, read_known
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.parts import Draft, Part
@@ -47,7 +46,6 @@ def weigh_by_volume(draft: Draft, words: Part, examples: Part, idf_power: float)
 
 def weigh_by_labels(draft: Draft, words: Part, examples: Part, base: Weights, power: float) -> Record:
     known, _ = read_examples(examples, words)
-    geometry, weights = Geometry(weighing.BAG, label_power=power), values_of(base, read_vocabulary(words))
-    factors = geometry.factors(known, geometry.curves(known.tokens, weights), np.flatnonzero(known.trains))
-    draft.array("weights", weights * factors)
+    start, rows = values_of(base, read_vocabulary(words)), np.flatnonzero(known.trains & known.seen)
+    draft.array("weights", weighing.by_labels(known.tokens, start, known.labels, rows, power))
     return {}

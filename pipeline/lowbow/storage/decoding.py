@@ -76,7 +76,7 @@ def checked_text(text: object) -> str:
     return text
 
 
-def suffix_of(name: str) -> str:
+def inner_suffix(name: str) -> str:
     """Under that of any compression."""
     path = PurePath(name.lower())
     return path.with_suffix("").suffix if path.suffix in UNPACKERS else path.suffix

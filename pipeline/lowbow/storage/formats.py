@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lowbow.errors import InputError
 from lowbow.storage import delimited, files, jsonlines, parquet
-from lowbow.storage.decoding import LARGEST_TEXT, TextFile, suffix_of
+from lowbow.storage.decoding import LARGEST_TEXT, TextFile, inner_suffix
 from lowbow.storage.files import Location
 from lowbow.storage.records import Record
 
@@ -37,18 +37,18 @@ class Description(NamedTuple):
 
 
 def is_table(name: str) -> bool:
-    return suffix_of(name) in TABLES
+    return inner_suffix(name) in TABLES
 
 
 def is_document(name: str) -> bool:
-    return bool(_DOCUMENT.fullmatch(suffix_of(name)))
+    return bool(_DOCUMENT.fullmatch(inner_suffix(name)))
 
 
 def format_of(path: Location) -> str:
     """Of a file that is the whole corpus."""
-    if suffix_of(path.name) in _SPREADSHEETS:
+    if inner_suffix(path.name) in _SPREADSHEETS:
         raise InputError(f"{path} is a spreadsheet's own file. Save its sheet as CSV, in UTF-8.")
-    return ALONE.get(suffix_of(path.name), "parquet")
+    return ALONE.get(inner_suffix(path.name), "parquet")
 
 
 def requests(formats: Mapping[str, str], decoding: Decoding) -> dict[str, Record]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lowbow.errors import InputError, listing
 from lowbow.storage import files, folder, formats, parquet, s3
-from lowbow.storage.decoding import suffix_of
+from lowbow.storage.decoding import inner_suffix
 from lowbow.storage.files import Location
 from lowbow.storage.stamps import Stamp, stamp_of
 
@@ -48,10 +48,10 @@ def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, 
     if not pattern and folder.is_store(root):
         raise InputError(f"{root} is a lowbow store, not a corpus. Give the corpus, and name the store apart.")
     names = sorted(found)
-    tables = {name: formats.TABLES[suffix_of(name)] for name in names if formats.is_table(name)}
+    tables = {name: formats.TABLES[inner_suffix(name)] for name in names if formats.is_table(name)}
     sizes = {name: stamp.size if (stamp := found[name]) and name not in tables else 0 for name in names}
     kinds = {
-        name: "parquet" for name in names if parquet.claims(root / name, sizes[name] * (suffix_of(name) != ".txt"))
+        name: "parquet" for name in names if parquet.claims(root / name, sizes[name] * (inner_suffix(name) != ".txt"))
     }
     documents = {name: "document" for name in names if formats.is_document(name)}
     kinds = kinds or max(tables, documents, key=len)

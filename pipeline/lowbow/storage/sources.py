@@ -10,6 +10,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 import xxhash
 
+from lowbow.errors import InputError
 from lowbow.storage import files, formats, parquet, records
 from lowbow.storage.files import Location
 from lowbow.storage.formats import Decoding
@@ -65,6 +66,8 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     with ThreadPoolExecutor(files.REQUESTS) as pool:
         found |= zip(slow, pool.map(describe, slow), strict=True)
     sources = [found.get(name) or describe(name) for name in stamps]
+    if not any(source.rows for source in sources):
+        raise InputError(f"{corpus} has no rows. Give a corpus with at least one document.")
     if remember and (new or len(entries) != len(sources)):
         note_sources(sources, store)
     return sources

@@ -1,21 +1,20 @@
 """Word weights other than idf, as the pipeline and the vectorizer both make them."""
 
 from collections.abc import Mapping
-from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.analysis.labels import LabelSets
+from lowbow.analysis.relevance import relevance
 from lowbow.errors import InputError, listing
 from lowbow.geometry.curves import Curves, build_curves
-from lowbow.geometry.kernels import Sample
+from lowbow.geometry.kernels import BAG
 from lowbow.text.tokenizer import Tokenizer
 from lowbow.text.tokens import Tokens
 from lowbow.text.vocabulary import Vocabulary
 
 Floats = NDArray[np.float64]
-
-BAG = (Sample("gaussian", 0.5, inf, 1.0),)
 
 
 def bags_of(tokens: Tokens) -> Curves:
@@ -30,6 +29,11 @@ def by_list(words: Vocabulary, listed: Mapping[str, float], tokenizer: Tokenizer
     if not weights.any():
         raise InputError(f"{file} gives every word of the vocabulary the weight 0. Raise some.")
     return weights, known
+
+
+def by_labels(tokens: Tokens, start: Floats, labels: LabelSets, rows: NDArray[np.int64], power: float) -> Floats:
+    """The labels of some rows raise the words that tell classes apart."""
+    return start * relevance(build_curves(tokens.offsets, tokens.ids, start, BAG, 0.0), labels, rows) ** power
 
 
 def by_volume(tokens: Tokens, start: Floats) -> Floats:
