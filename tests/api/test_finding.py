@@ -123,6 +123,24 @@ def test_clusters_are_the_connected_parts_of_all_near_pairs(limit, monkeypatch):
     assert clusters(store, limit) == [some for some in expected if len(some) > 1]
 
 
+def test_short_texts_are_not_copies_for_their_one_known_word():
+    titles = [f"{x}a of {x}b" for x in range(30)] + ["Of", "of", "OF", "odd of words", "odd of words", "of"]
+    splits = ["train"] * 33 + ["test"] * 3
+    assert clusters(lowbow.run({"text": titles, "split": splits})) == [[30, 31, 32, 35], [33, 34]]
+
+
+def test_a_second_corpus_has_its_own_encoding_and_columns():
+    Path("old.csv").write_bytes("text\nété déjà\nhiver froid\n".encode("cp1252"))
+    store = lowbow.run("old.csv", settings={"corpus.encoding": "cp1252", "vocabulary.min_df": 1})
+    Path("new.csv").write_text("text\nété déjà\n", "utf-8")
+    assert store.search(corpus="new.csv", k=1)["distance"].to_pylist() == [0]
+    Path("other.csv").write_text("n,body\nq,été déjà\n", "utf-16")
+    keys = "--set", "corpus.encoding=utf-16", "--set", "corpus.text=body", "--set", "corpus.id=n"
+    assert command("search", "old.lowbow", "--corpus", "other.csv", *keys).stdout.startswith("q:\n   1  0.000  0")
+    with pytest.raises(InputError, match="only the settings"):
+        store.search(corpus="new.csv", settings={"curves.sigma": 1})
+
+
 def test_leaks_are_test_rows_with_a_copy_in_training_and_doubts_are_rows_against_their_neighbours():
     columns = messages(150)
     columns["text"] = [

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from hypothesis import strategies as st
 import lowbow
 from corpus import command, messages, run, tables, worked, write
 from lowbow import InputError
-from lowbow.storage import columns, decoding, sources
+from lowbow.storage import columns, decoding, delimited, sources
 from lowbow.storage.formats import Decoding
 from lowbow.storage.rows import Extent, read_rows
 
@@ -55,6 +56,8 @@ def read(name, content, **settings):
         ("a.csv", "sep=;\n" + as_csv(delimiter=";")),
         ("a.csv", as_csv(ROWS[:1]) + "\n\ufeff" + as_csv(ROWS[1:])),
         ("a.csv", as_csv([[number, *row, ""] for number, row in enumerate(ROWS)], ["", "id", "text", "label", ""])),
+        ("a.csv", as_csv([[*row, "x"] for row in ROWS], ["id", "text", "label", "Assigned\nqueue"])),
+        ("a.csv", "Exported,by,hand\n" + as_csv().replace("words,", "words,NaN")),
         ("a.csv.gz", gzip.compress(as_csv().encode(), mtime=0)),
         ("a.csv.bz2", bz2.compress(as_csv().encode())),
         ("a.jsonl", "\ufeff" + as_lines().replace("\n", "\r\n\r\n").replace(', "label": null', "")),
@@ -82,7 +85,11 @@ def test_whatever_a_csv_writer_writes_is_read_back(texts, separator, alone):
 
 def test_a_tsv_without_quoting_keeps_its_quotes_and_its_rows():
     assert read("a.tsv", 'id\ttext\n1\t"Hello" she said\n') == [["1", '"Hello" she said', None]]
-    assert read("a.tsv", 'id\ttext\n1\t"Open\n2\tsix feet 2"\n') == [["1", '"Open', None], ["2", 'six feet 2"', None]]
+    assert read("a.tsv", 'id\ttext\n1\t"Open\n2\tsix feet\n') == [["1", '"Open', None], ["2", "six feet", None]]
+
+
+def test_a_quoted_tsv_keeps_its_indented_paragraphs():
+    assert read("a.tsv", 'label\ttext\nx\t"One\n\tTwo"\n') == [[None, "One\n\tTwo", "x"]]
 
 
 def test_lists_of_labels_come_from_json_pandas_and_numpy():
@@ -109,6 +116,10 @@ def test_json_keeps_numbers_and_makes_a_mix_of_them_with_strings_strings():
         ("a.csv", "id,text,label\n1,two\nlines,x\n", "line 2: it has 2 cells"),
         ("a.csv", 'id,text\n1,a\n2,"open\n3,c\n', "line 3: unexpected end of data. Close each quote"),
         ("a.csv", "Report\n\nid;body\n1;a\n", 'no column "text". It has: id, body. Set corpus.text = "body"'),
+        ("a.csv", "n,type,body\n1,image,a\n2,text,b\n3,image,c\n", "It has: n, type, body"),
+        ("a.csv", "n,type,body\n\n1,text,a\n\n2,text,b\n", "It has: n, type, body"),
+        ("a.csv", 'n,body\n1,"a\ntext\nb"\n2,c\n', "It has: n, body"),
+        ("a.tsv", 'id\ttext\n1\t"Open\n2\tsix feet 2"\n', "1 rows if quotes can hold line breaks, and 2 if"),
         ("a.csv", "text,text\na,b\n", "more than one column"),
         ("a.csv", "id,text\n,a\n", 'column "id" is null'),
         ("a.csv", as_csv().encode("cp1252"), "a.csv is not utf-8.*corpus.encoding"),
@@ -132,6 +143,14 @@ def test_a_line_past_the_limit_is_refused_without_reading_on(name, monkeypatch):
     monkeypatch.setattr(decoding, "LARGEST_TEXT", 1000)
     with pytest.raises(InputError, match="line 1: it has more than 1,000 characters"):
         read(name, gzip.compress(b"a" * 10_000_000)[:-9])  # its damaged end is never reached
+
+
+@pytest.mark.parametrize("row", ['"' + "a\n" * 5000, '"\n",' * 200, "," * 200], ids=["cell", "cells", "commas"])
+def test_a_row_past_the_limits_is_refused_before_it_is_whole(row, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGEST_TEXT", 1000)
+    monkeypatch.setattr(delimited, "MOST_SEPARATORS", 100)
+    with pytest.raises(InputError, match="line 92: its row has more than 1,000 characters or 100 separators"):
+        read("a.csv", "id,text\n" + '1,"a, b, c, d"\n' * 90 + row)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -158,8 +177,10 @@ def test_every_kind_of_corpus_gives_the_same_result(cut_small):
     Path("many").mkdir()
     frame[:40].to_json("many/1.jsonl", orient="records", lines=True)
     frame[40:].to_csv("many/2.tsv", sep="\t", index=False)
-    Path("many/README.md").write_text("Not a table")
-    for number, source in enumerate(["one.csv.gz", "many", dd.from_pandas(frame.set_index("id"), npartitions=3)]):
+    for name in "README.md", "LICENSE", "notes.txt", "CITATION.txt":
+        Path("many", name).write_text("Not a table")
+    frames = [dd.from_pandas(frame.set_index("id", drop=drop), npartitions=3) for drop in (True, False)]
+    for number, source in enumerate(["one.csv.gz", "many", *frames]):
         assert tables(lowbow.run(source, f"store{number}")) == expected
     assert run("one.csv.gz", "on-workers", cluster__workers=2)["documents"] == 90
     assert not worked(run("one.csv.gz", "on-workers"))
@@ -192,6 +213,40 @@ def test_an_export_cannot_overwrite_or_join_a_corpus_of_tables():
         with pytest.raises(InputError, match="a file of the corpus"):
             lowbow.run(source).export("neighbors", target)
     assert lowbow.run("in/a.csv").export("neighbors", "in/out.csv") == 300
+
+
+def test_an_export_cannot_overwrite_a_corpus_that_was_moved_copied_or_linked():
+    Path("project/links").mkdir(parents=True)
+    pd.DataFrame(messages(30)).to_csv("project/a.csv")
+    Path("project/links/b.csv").symlink_to("../a.csv")
+    lowbow.run("project/a.csv", "project/store")
+    shutil.copytree("project", "copy")
+    for store, target in (
+        (lowbow.run("project/links"), "project/a.csv"),
+        (lowbow.open_store("copy/store"), "copy/a.csv"),
+    ):
+        with pytest.raises(InputError, match="a file of the corpus"):
+            store.export("neighbors", target)
+    Path("project").rename("moved")
+    Path("moved/a.csv").write_text("text\nedited since")
+    with pytest.raises(InputError, match="a file of the corpus"):
+        lowbow.open_store("moved/store").export("neighbors", "moved/a.csv")
+    assert [lowbow.open_store("moved/store").export("neighbors", "moved/b.csv") for _ in range(2)] == [300, 300]
+
+
+@pytest.mark.parametrize("name", ["{side}.csv", "data/{side}-0.csv", "{side}/all.csv", "{side}/{label}/{id}.txt"])
+def test_the_names_of_files_and_folders_give_the_split(name):
+    frame = pd.DataFrame(messages(60)).drop(columns="split").assign(side=["Train"] * 30 + ["val"] * 10 + ["test"] * 20)
+    for path, rows in frame.groupby([f"c/{name.format(**row)}" for row in frame.to_dict("records")]):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(rows.to_csv() if path.endswith("csv") else rows["text"].item())
+    scores = run("c")["evaluation"]
+    assert [scores[key] for key in ("protocol", "train_size", "scored", "classes")] == ["split", 30, 20, 3]
+
+
+def test_init_warns_of_a_file_without_a_header():
+    Path("a.tsv").write_text("ham\tSee you at the station at six\nspam\tYou have won a prize\n")
+    assert "If a.tsv has no header, add one" in command("init", "a.tsv").stderr
 
 
 def test_labels_that_differ_in_spaces_or_form_are_one_and_those_that_differ_in_case_are_told_of(caplog):

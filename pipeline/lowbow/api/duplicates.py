@@ -26,6 +26,7 @@ LIMITS = {"fisher": NEAR, "hellinger": sqrt(2) * sin(NEAR / 2), "cosine": 1 - co
 
 MOST_CROWDED, TILE = 50_000, 2500
 FEWEST_VOTERS, MAJORITY = 5, 0.8
+ENOUGH_TOKENS, ENOUGH_SHARE = 20, 0.75
 
 
 def clusters_of(result: Result, max_distance: float | None) -> Places:
@@ -41,13 +42,30 @@ def clusters_of(result: Result, max_distance: float | None) -> Places:
     if not 0 <= limit < inf:
         raise InputError(f"--max-distance is {limit}. Give a distance, 0 or more.")
 
-    clusters, crowded = np.arange(len(result.ids)), []
+    thin, catalog = _thin(result), result.part("catalog")
+    alone = np.flatnonzero(thin)
+    clusters, _ = _join_equal(np.arange(len(thin)), alone, select(catalog, "all").text_hashes()[alone])
+    crowded = []
     for part in result.parts("neighbors"):
         start, neighbors, distances = read_lists(part)
-        rows, ranks = np.nonzero(distances <= limit)
+        near = (distances <= limit) & ~thin[start : start + len(distances), None]
+        rows, ranks = np.nonzero(near & ~thin[neighbors])
         clusters = _joined(clusters, start + rows, neighbors[rows, ranks])
-        crowded.append(start + np.flatnonzero(distances[:, -1] <= limit))
+        crowded.append(start + np.flatnonzero(near[:, -1]))
     return _join_crowded(result, clusters, np.concatenate(crowded), limit)
+
+
+def _thin(result: Result) -> NDArray[np.bool_]:
+    """By place: whether a curve has too little of its text to speak for it, as when only "of" is left of a title."""
+    counts = result.part("census").table("documents", ["tokens", "known_tokens"])
+    tokens, known = (column.fill_null(0).to_numpy() for column in counts)
+    return np.asarray((known > 0) & (known < ENOUGH_TOKENS) & (known < ENOUGH_SHARE * tokens))
+
+
+def _join_equal(clusters: Places, places: Places, marks: NDArray[np.uint64]) -> tuple[Places, Places]:
+    """Also returns one place for each different mark."""
+    _, firsts, kinds = np.unique(marks, axis=0, return_index=True, return_inverse=True)
+    return _joined(clusters, places, places[firsts][kinds]), places[firsts]
 
 
 def _join_crowded(result: Result, clusters: Places, places: Places, limit: float) -> Places:
@@ -56,7 +74,7 @@ def _join_crowded(result: Result, clusters: Places, places: Places, limit: float
 
     if len(np.unique(clusters[places])) < 2:
         return clusters
-    places = places[np.unique(read_prints(result.part("census"))[places], axis=0, return_index=True)[1]]
+    clusters, places = _join_equal(clusters, places, read_prints(result.part("census"))[places])
     if len(places) > MOST_CROWDED:
         raise InputError(
             f"{len(places):,} different documents have only near copies in their lists, and at most {MOST_CROWDED:,} "

@@ -8,10 +8,10 @@ import pyarrow as pa
 from lowbow.api.result import Result
 from lowbow.api.tables import batches
 from lowbow.errors import InputError
-from lowbow.storage import exports, folder
+from lowbow.storage import exports, files, folder, sources
 from lowbow.storage.files import Location, locate
 from lowbow.storage.formats import is_table
-from lowbow.storage.listing import would_list
+from lowbow.storage.listing import split_pattern, would_list
 
 PAIR_BYTES = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}
 """The least that a pair takes: its float32, twice in the square, or as text with two ids."""
@@ -51,3 +51,9 @@ def check_target(result: Result, path: Location) -> None:
     readable = exports.suffix_of(path) == ".parquet" or (of_tables and is_table(path.name))
     if corpus and readable and would_list(locate(corpus), path):
         raise InputError(f"{path} is, or would become, a file of the corpus {corpus}. Export to a place outside it.")
+    if corpus and (path.is_file() if isinstance(path, Path) else files.exists(path)):
+        start = split_pattern(locate(corpus))[0]
+        moved = isinstance(start, Path) and not start.exists()
+        names = {Path(file["name"]).name for file in result.manifest.corpus["files"]}
+        if (moved and path.name in names) or sources.was_read(path, result.root):
+            raise InputError(f"{path} is a file of the corpus, or a copy of one. Export under another name.")

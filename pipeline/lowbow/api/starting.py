@@ -1,6 +1,7 @@
 """Write a first job file from a corpus's own columns."""
 
 import json
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from lowbow.api.running import store_of
 from lowbow.errors import InputError
 from lowbow.job.schema import Job
 from lowbow.storage import columns, formats, sources
+
+log = logging.getLogger(__name__)
 
 BATCHES = 8
 """From the start of each of the first few files."""
@@ -70,6 +73,9 @@ def write_job(job: Job, out: str | None) -> tuple[Path, dict[str, str]]:
             chosen[role] = name
     if "text" not in chosen:
         raise InputError(f"{job.corpus.path} has no column of text. Check that this is the right file.")
+    if len(chosen["text"].split()) > 4 and not chosen["text"].endswith(("?", ":")):
+        message = 'The column\'s name "%.60s" reads like a document. If %s has no header, add one, or that row is lost.'
+        log.warning(message, chosen["text"], job.corpus.path)
 
     corpus = job.corpus.path
     where = os.path.relpath(corpus, path.parent) if isinstance(corpus, Path) and not corpus.is_absolute() else corpus

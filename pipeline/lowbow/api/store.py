@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -54,16 +55,24 @@ class Store:
         return f"<Store {self.path}: {', '.join([f'result {self._manifests[0].number}', *counts, *scores])}>"
 
     def search(
-        self, text: str | None = None, k: int = 10, *, id: Any = None, corpus: str | os.PathLike[str] | None = None
+        self,
+        text: str | None = None,
+        k: int = 10,
+        *,
+        id: Any = None,
+        corpus: str | os.PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> pa.Table:
         """rank, id, distance, text (its start): the k nearest to a text, to a stored document, or to a corpus's rows.
 
-        With a corpus, `query_id` comes first. The search is exact.
+        With a corpus, `query_id` comes first, and `settings` may name its columns and encoding. The search is exact.
         """
         if sum(x is not None for x in (text, id, corpus)) != 1:
             raise InputError("A search needs one thing to look for. Give a text, an id or a corpus.")
         if corpus is not None:
-            return self._finder.by_rows(*read_queries(self._finder.result, os.fspath(corpus)), k)
+            return self._finder.by_rows(*read_queries(self._finder.result, os.fspath(corpus), settings or {}), k)
+        if settings:
+            raise InputError("Settings say how a second corpus is read. Give one, or leave them out.")
         return self._finder.by_id(id, k) if text is None else self._finder.by_text(checked_text(text), k)
 
     def explain(self, id: Any, other_id: Any) -> pa.Table:

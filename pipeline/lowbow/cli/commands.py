@@ -165,14 +165,16 @@ def export(store: str, table: str, out: str, new: bool, since: int | None, max_d
 @click.option("--id", "id", metavar="ID", help="Near a document of the store.")
 @click.option("--text", metavar="TEXT", help="Near a text.")
 @click.option("--corpus", metavar="PATH", help="Near each row of another corpus.")
+@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Name its columns or its encoding.")
 @click.option("-k", type=int, default=10, show_default=True, help="Hits for each.")
 @_json
-def search(store: str, k: int, as_json: bool, **query: str | None) -> None:
+def search(store: str, k: int, assignments: tuple[str, ...], as_json: bool, **query: str | None) -> None:
     """Show the documents that are nearest to an id, a text or the rows of another corpus."""
     from lowbow.api.store import open_store
+    from lowbow.job.loading import parse_assignments
 
     with showing_progress():
-        hits = open_store(store).search(k=k, **query).to_pylist()
+        hits = open_store(store).search(k=k, settings=parse_assignments(assignments), **query).to_pylist()
     _show({"hits": hits}, [] if as_json else finding.hits_report(hits), as_json)
 
 

@@ -17,6 +17,8 @@ TABLES = {".csv": "delimited", ".tsv": "delimited", ".tab": "delimited", ".jsonl
 ALONE = {**TABLES, ".txt": "delimited", ".json": "jsonl"}
 """A file that is the whole corpus can only be a table."""
 
+SPLITS = ("train", "test", "validation", "valid", "val", "dev")
+
 _DOCUMENT = re.compile(r"\.(txt|text|md|rst|eml|\d+)|")
 _SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
@@ -60,7 +62,7 @@ def requests(formats: Mapping[str, str], decoding: Decoding) -> dict[str, Record
         name: [x for x in name.split("/")[:-1] if "=" not in x] for name, x in formats.items() if x == "document"
     }
     tops = {own[0].lower() for own in folders.values() if own}
-    split = "train" in tops and tops <= {"train", "test"}
+    split = "train" in tops and ("test" in tops or tops <= {*SPLITS})
     labelled = any(len(own) > split for own in folders.values())
     found: dict[str, Record] = {}
     for name, kind in formats.items():
@@ -69,6 +71,14 @@ def requests(formats: Mapping[str, str], decoding: Decoding) -> dict[str, Record
             cells = {"id": name} | ({"label": "/".join(own[split:]) or None} if labelled else {})
             found[name]["cells"] = cells | ({"split": own[0] if own else None} if split else {})
     return found
+
+
+def splits(formats: Mapping[str, str]) -> dict[str, str | None]:
+    """By name, if there are tables such as train.csv and test-001.parquet, or in folders of those names."""
+    start = re.compile(rf"(?:^|/)({'|'.join(SPLITS)})(?![a-z])", re.IGNORECASE)
+    tables = (name for name, kind in formats.items() if kind != "document")
+    found = {name: match[1].lower() if (match := start.search(name)) else None for name in tables}
+    return found if {"train", "test"} <= set(found.values()) else {}
 
 
 def _text_file(path: Location, size: int, request: Record) -> TextFile:

@@ -20,6 +20,8 @@ from lowbow.storage.stamps import Stamp, stamp_of
 log = logging.getLogger(__name__)
 
 _PATTERN = re.compile(r"[*?\[]")
+_ABOUT = re.compile(r"(readme|licen[sc]e|copying|notice|citation|changelog|authors)\b[^/]*", re.IGNORECASE)
+"""Files that come with a download."""
 
 
 def split_pattern(path: Location) -> tuple[Location, str]:
@@ -54,7 +56,8 @@ def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, 
         name: "parquet" for name in names if parquet.claims(root / name, sizes[name] * (inner_suffix(name) != ".txt"))
     }
     documents = {name: "document" for name in names if formats.is_document(name)}
-    kinds = kinds or max(tables, documents, key=len)
+    texts = [name for name in documents if not _ABOUT.fullmatch(name)]
+    kinds = kinds or (tables if tables and len(tables) >= len(texts) else documents)
     others = [name for name in names if name not in kinds]
     if not kinds:
         has = f" It has: {listing(others, 5)}." if others else ""

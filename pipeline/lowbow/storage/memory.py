@@ -20,7 +20,7 @@ def as_tables(rows: Any, text: str, others: Collection[str]) -> Iterator[pa.Tabl
     if not hasattr(rows, "npartitions"):
         return iter([_as_table(rows, text, others)])
     frames = (partition.compute() for partition in rows.partitions)
-    tables = (_as_table(x.reset_index(drop=x.index.name is None), text, others) for x in frames)
+    tables = (_as_table(x.reset_index(drop=x.index.name in (None, *x.columns)), text, others) for x in frames)
     return chain([next(tables)], tables)
 
 

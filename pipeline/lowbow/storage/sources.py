@@ -2,7 +2,7 @@
 
 import base64
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -16,7 +16,7 @@ from lowbow.storage.files import Location
 from lowbow.storage.formats import Decoding
 from lowbow.storage.listing import list_files
 from lowbow.storage.records import Record
-from lowbow.storage.stamps import Stamp, check_unchanged
+from lowbow.storage.stamps import Stamp, check_unchanged, stamp_of
 
 NOTE = "sources.json"
 
@@ -30,6 +30,7 @@ class Source:
     schema: pa.Schema
     groups: list[tuple[int, int]]  # the rows and bytes of each row group
     layout: Record  # how a text file is read
+    implied: dict[str, str | None] = field(default_factory=dict)  # the split that its name gives
 
     @property
     def rows(self) -> int:
@@ -37,9 +38,10 @@ class Source:
 
     @property
     def partitions(self) -> dict[str, str | None]:
-        """The columns that `key=value` folders give."""
+        """The columns that `key=value` folders and its name give."""
         pairs = (part.split("=", 1) for part in self.name.split("/")[:-1] if "=" in part)
-        return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
+        named = {unquote(key): None if x == "__HIVE_DEFAULT_PARTITION__" else unquote(x) for key, x in pairs}
+        return named if "split" in map(str.casefold, named) else named | self.implied
 
 
 def find_sources(corpus: Location, store: Location, remember: bool, decoding: Decoding) -> list[Source]:
@@ -66,6 +68,8 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     with ThreadPoolExecutor(files.REQUESTS) as pool:
         found |= zip(slow, pool.map(describe, slow), strict=True)
     sources = [found.get(name) or describe(name) for name in stamps]
+    if splits := formats.splits(kinds):
+        sources = [replace(x, implied={"split": splits[x.name]}) for x in sources]
     if not any(source.rows for source in sources):
         raise InputError(f"{corpus} has no rows. Give a corpus with at least one document.")
     if remember and (new or len(entries) != len(sources)):
@@ -89,17 +93,29 @@ def note_sources(sources: list[Source], store: Location) -> None:
     records.overwrite(store / NOTE, {"files": entries, "schemas": [_schema_text(x) for x in schemas.values()]})
 
 
+def was_read(path: Location, store: Location) -> bool:
+    """Whether a file has the content of one in the store's corpus, wherever that lay."""
+    size, entries = stamp_of(path).size, (records.read(store / NOTE) or {}).get("files", {}).values()
+    layouts = {records.digest(x.get("layout", {})): x.get("layout", {}) for x in entries if x["stamp"][0] == size}
+    return not {x["digest"] for x in entries}.isdisjoint(_digest(path, size, x) for x in layouts.values())
+
+
 def _describe(path: Location, name: str, stamp: Stamp, request: Record) -> Source:
-    """The digest is of the rows: of the bytes, and of how they are read."""
     try:
         schema, groups, layout = formats.describe(path, stamp.size, request)
-        digest = xxhash.xxh3_128(records.digest(layout).encode() if layout else b"")
-        with parquet.reading(path), files.opened(path, stamp.size) as file:
-            while block := file.read(min(stamp.size, 8 << 20)):
-                digest.update(block)
+        digest = _digest(path, stamp.size, layout)
     finally:
         check_unchanged(path, stamp)  # or the digest would be remembered for other content
-    return Source(path, name, stamp, digest.hexdigest(), _schema(_schema_text(schema)), groups, layout)
+    return Source(path, name, stamp, digest, _schema(_schema_text(schema)), groups, layout)
+
+
+def _digest(path: Location, size: int, layout: Record) -> str:
+    """Of the rows: of the bytes, and of how they are read."""
+    digest = xxhash.xxh3_128(records.digest(layout).encode() if layout else b"")
+    with parquet.reading(path), files.opened(path, size) as file:
+        while block := file.read(min(size, 8 << 20)):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def _schema_text(schema: pa.Schema) -> str:
