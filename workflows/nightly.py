@@ -29,7 +29,8 @@ def deliver(summary: dict[str, Any], out: str) -> None:
     if summary["until"] != "evaluate":
         return
     filesystem, folder = fsspec.url_to_fs(out, use_listings_cache=False)
-    filesystem.makedirs(folder, exist_ok=True)
+    if "file" in filesystem.protocol:  # on S3 this would create a mistyped bucket
+        filesystem.makedirs(folder, exist_ok=True)
     names = sorted(filesystem.ls(folder, detail=False)) if filesystem.exists(folder) else []
     result = re.sub("[-:]", "", summary["created"][:19]), f"{summary['result']:06}"
     for table in ["neighbors", *(["predictions"] if "evaluation" in summary else [])]:

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import lowbow
-from corpus import tables
+from corpus import tables, wait_until
 from lowbow import LowbowError
 from lowbow.engine import runner, workers
 from lowbow.engine.journal import Journal
@@ -101,6 +101,16 @@ def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(driver, ro
     monkeypatch.setattr(workers, "RESTART_SECONDS", 1)
     with Runner(workers.in_processes(driver, 1), []) as run, pytest.raises(LowbowError, match="Every worker has gone"):
         run.one(STAGE.task(root, retire))
+
+
+def test_a_finished_task_stays_finished_when_its_worker_leaves(driver, root):
+    with LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster, Client(cluster) as client:
+        task = STAGE.task(root, echo, 1)
+        future = workers.submitter(client, driver)(task)
+        wait_until(future.done)
+        cluster.sync(cluster.workers[0].close)
+        wait_until(lambda: future.status == "lost")
+        assert runner._succeeded(future, task, 1)
 
 
 def test_local_workers_listen_only_on_loopback(driver, root):

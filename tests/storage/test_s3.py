@@ -10,6 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from botocore.exceptions import ClientError
+from s3fs.errors import translate_boto_error
 
 import lowbow
 from corpus import altered, command, exports, messages, run, tables, wait_until, worked, write
@@ -18,6 +20,7 @@ from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
 from lowbow.storage import files, s3
+from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
 from services import AWS, end, free_ports
@@ -120,6 +123,7 @@ def test_credentials_reach_no_file_and_no_message(bucket):
         (corpus, without, 1, "Set AWS_ACCESS_KEY_ID"),
         (corpus, os.environ | {"AWS_SECRET_ACCESS_KEY": secrets[1] + "x"}, 1, "S3 refused access"),
         (corpus, os.environ | closed, 1, "does not answer"),
+        (corpus, os.environ | {"AWS_ENDPOINT_URL": "127.0.0.1:1"}, 1, "AWS_ENDPOINT_URL is no URL"),
         (corpus.replace("//", f"//{secrets[0]}:{secrets[1]}@"), os.environ, 2, "holds no credentials"),
     ):
         done = command("run", source, "--store", store, "--workers", "2", env=environment)
@@ -143,6 +147,40 @@ def test_an_object_replaced_while_it_is_read_is_named(bucket, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(LowbowError, match=r"a\.parquet changed while"):
             patch.setattr(s3, "opened", replaced), run(corpus)
     assert run(corpus)["documents"] == 700
+
+
+@pytest.fixture
+def answers(monkeypatch):
+    """Errors that stand in for the next answers to reads and writes. None lets a request through."""
+    filesystem, errors = s3._filesystem(), []
+    call = filesystem._call_s3
+
+    async def answer(method, *arguments, **options):
+        if method in ("get_object", "put_object") and errors and (error := errors.pop(0)):
+            response = {"Error": {"Code": error[1]}, "ResponseMetadata": {"HTTPStatusCode": error[0]}}
+            raise translate_boto_error(ClientError(response, method))
+        return await call(method, *arguments, **options)
+
+    monkeypatch.setattr(filesystem, "_call_s3", answer)
+    return errors
+
+
+def test_a_large_text_file_is_read_in_few_requests_each_of_which_outlasts_an_outage(bucket, answers, monkeypatch):
+    monkeypatch.setattr(s3, "WHOLE_BYTES", 0)
+    s3.write(url := locate(f"{bucket}/a.csv"), b"a line\n" * 1_000_000)
+    answers += [None, (503, "Busy"), None, None, None, (400, "OneRequestTooMany")]
+    with TextFile(url, 7_000_000, "utf-8", False).opened() as file:
+        assert sum(1 for _ in file) == 1_000_000
+    assert len(answers) == 1
+
+
+def test_a_passing_refusal_is_tried_again_and_a_lasting_one_is_not_blamed_on_the_file(bucket, answers):
+    corpus = put(f"{bucket}/a.parquet", messages(30))
+    answers += [(409, "ConditionalRequestConflict"), (429, "TooManyRequests")]
+    assert files.create(locate(f"{bucket}/x"), b"a")
+    answers += [(400, "AuthorizationHeaderMalformed")]
+    with pytest.raises(LowbowError, match=r"^S3 refused a request .*HeaderMalformed"):
+        run(corpus)
 
 
 def test_a_run_outlasts_an_outage_or_says_so_and_resumes(bucket, s3_server, launch, monkeypatch):

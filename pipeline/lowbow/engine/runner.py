@@ -27,6 +27,7 @@ ATTEMPTS = 3
 COUNT_SECONDS = 1.0
 
 _RESUME = "Run again to resume: finished tasks are kept."
+_MEMORY = "Use fewer workers on a machine, or raise cluster.memory"
 _LASTING = {errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS}
 
 
@@ -136,7 +137,8 @@ def _succeeded(future: Any, task: Task, attempt: int) -> bool:
     """False if the task should be tried again."""
     name = f"{task.part.stage} task {task.part.key[:12]}"
     try:
-        if getattr(future, "status", None) != "finished":  # Dask would fetch a result that says nothing
+        # The result says nothing. Dask would fetch it, and wait for ever if its worker has left since.
+        if getattr(future, "status", None) not in ("finished", "lost"):
             future.result()
     except OSError as error:
         if attempt < ATTEMPTS and error.errno not in _LASTING:
@@ -148,12 +150,12 @@ def _succeeded(future: Any, task: Task, attempt: int) -> bool:
             return False
         raise
     except MemoryError as error:
-        raise LowbowError(f"The {name} ran out of memory. Use fewer workers. {_RESUME}") from error
+        raise LowbowError(f"The {name} ran out of memory. {_MEMORY}. {_RESUME}") from error
     except Exception as error:
         if not type(error).__module__.startswith("distributed"):
             raise
         if type(error).__name__ == "KilledWorker":
-            cause = "killed each worker that tried it, most likely for lack of memory or wall time. Use fewer workers"
+            cause = f"killed each worker that tried it, most likely for lack of memory or wall time. {_MEMORY}"
         else:
             cause = f"was lost with the cluster ({' '.join(str(error).split())}). Check the scheduler"
         raise LowbowError(f"The {name} {cause}. {_RESUME}") from error

@@ -4,10 +4,10 @@ import errno
 import io
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any
 
 from lowbow.errors import LowbowError
@@ -19,6 +19,11 @@ OUTAGE_SECONDS = 120
 
 WHOLE_BYTES = 16 << 20
 """An object up to this size is fetched with one request."""
+
+AHEAD_BYTES = 2 << 20
+"""A larger one is fetched in ranges, each this much longer than its reader asks for."""
+
+_PASSING = {"ConditionalRequestConflict", "RequestTimeout"}
 
 _answered: set[str] = set()
 
@@ -60,11 +65,15 @@ class Url:
 
 
 def _ask(url: Url, method: str, *arguments: Any, **options: Any) -> Any:
+    return _patiently(url, lambda: getattr(_filesystem(), method)(*arguments, **options))
+
+
+def _patiently(url: Url, request: Callable[..., Any], *arguments: Any) -> Any:
     bucket, deadline = url.path.partition("/")[0], time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
             with _explained(url):
-                answer = getattr(_filesystem(), method)(*arguments, **options)
+                answer = request(*arguments)
             _answered.add(bucket)
             return answer
         except UnreachableError:
@@ -99,12 +108,20 @@ def _explained(url: Url) -> Iterator[None]:
                 raise _unreachable(url) from None
             raise
         code, status = response["Error"].get("Code"), response["ResponseMetadata"].get("HTTPStatusCode", 0)
-        if status >= 500 and status != 501:
+        if (status >= 500 and status != 501) or status in (408, 429) or code in _PASSING:
             raise _unreachable(url) from None
         if status == 403 or isinstance(error, PermissionError):
             raise LowbowError(f"S3 refused access to {url} ({code}). Check the credentials and the policy.") from None
-        number = {404: errno.ENOENT, 409: errno.EEXIST, 412: errno.EEXIST}.get(status, errno.EIO)
-        raise OSError(number, f"S3 answered {code}", str(url)) from None
+        if number := {404: errno.ENOENT, 412: errno.EEXIST, 501: errno.ENOSYS}.get(status):
+            raise OSError(number, f"S3 answered {code}", str(url)) from None
+        raise LowbowError(
+            f"S3 refused a request for {url} ({code}). Check the credentials, "
+            "AWS_DEFAULT_REGION and the bucket's settings."
+        ) from None
+    except ValueError as error:
+        if not str(error).startswith("Invalid endpoint"):
+            raise
+        raise LowbowError("AWS_ENDPOINT_URL is no URL. Write it as https://HOST:PORT.") from None
 
 
 def _unreachable(url: Url) -> UnreachableError:
@@ -122,7 +139,8 @@ def opened(url: Url, size: int) -> Iterator[IO[bytes]]:
     if size <= WHOLE_BYTES:
         yield io.BytesIO(read(url))
         return
-    with _explained(url), _ask(url, "open", url.path, cache_type="none") as file:  # its readers have buffers
+    with _ask(url, "open", url.path, cache_type="readahead", block_size=AHEAD_BYTES) as file:
+        file.cache.fetcher = partial(_patiently, url, file.cache.fetcher)
         yield file
 
 
