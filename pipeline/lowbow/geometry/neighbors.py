@@ -1,6 +1,5 @@
 """Nearest neighbours of curves in memory."""
 
-import os
 from numbers import Integral
 
 import numpy as np
@@ -27,7 +26,7 @@ def nearest_neighbors(
 
     Without a corpus the queries are joined with themselves, and none is its own neighbour. Ties go to the
     earlier document. A document without a curve has no neighbours and is nobody's; a missing neighbour is
-    index -1 at distance inf. `n_jobs` counts threads, and -1 takes every core.
+    index -1 at distance inf. `n_jobs` counts threads, and -1 takes every core that the process may use.
     """
     check_comparable(queries, corpus, metric)
     k, threads = checked_k(k), _threads(n_jobs)
@@ -59,4 +58,8 @@ def _threads(n_jobs: int | None) -> int:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for every core.")
-    return int(n_jobs) if n_jobs > 0 else max(1, (os.cpu_count() or 1) + 1 + int(n_jobs))
+    if n_jobs > 0:
+        return int(n_jobs)
+    from joblib import cpu_count
+
+    return max(1, int(cpu_count()) + 1 + int(n_jobs))
