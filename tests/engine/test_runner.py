@@ -32,7 +32,8 @@ def root(driver):
 
 
 def test_a_key_covers_stage_version_function_and_inputs(root):
-    tasks = [STAGE.task(root, echo, x) for x in (1, 1.0, "1", [1], 2)]
+    tasks = [STAGE.task(root, echo, x) for x in (1, 1.0, 1 + 2**-52, "1", [1], 2, {"a": 1}, {"b": 1})]
+    tasks += [STAGE.task(root, echo, *x) for x in ((1, 2), (2, 1), (1, 3), ([1, 2],))]
     tasks += [
         Stage("test", 2).task(root, echo, 1),
         Stage("other", 1).task(root, echo, 1),

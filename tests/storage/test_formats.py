@@ -18,25 +18,41 @@ def rows(path):
     return [json.loads(line) for line in Path(path).read_text("utf-8").splitlines()]
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
-def store(request):
-    shutil.copytree(FIXTURES / f"format-{request.param}", ".", dirs_exist_ok=True)
+def copy_of(name):
+    shutil.copytree(FIXTURES / name, ".", dirs_exist_ok=True)
     return lowbow.open_store("store")
 
 
-def test_every_table_is_as_it_was(store):
-    expected = list(Path("tables").iterdir())
-    assert len(expected) == 7
+FORMATS = [f"format-{number}" for number in range(1, FORMAT + 1)]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize(("kind", "tables", "new"), [("", 7, 2), ("-tuned", 10, 9)])
+def test_every_table_is_as_it_was(name, kind, tables, new):
+    store, expected = copy_of(name + kind), list(Path("tables").iterdir())
+    assert len(expected) == tables
     for path in expected:
         store.export(path.stem, "now.jsonl")
         for now, then in zip(rows("now.jsonl"), rows(path), strict=True):
-            assert {name: now[name] for name in then} == pytest.approx(then)  # a later release may add columns
-    assert store.export("predictions", "new.jsonl", new=True) == 2
+            for column in then:  # a later release may add more
+                assert now[column] == pytest.approx(then[column])
+    assert store.export("predictions", "new.jsonl", new=True) == new
     assert verify(store.path)["sound"]
 
 
-def test_it_takes_an_append_with_its_pinned_vocabulary(store):
+@pytest.mark.parametrize("name", FORMATS)
+def test_it_takes_an_append_with_its_pinned_vocabulary(name):
+    store = copy_of(name)
     write("tickets/3.parquet", {"id": ["T16"], "label": [None], "text": ["The password is rejected."]})
     assert run("tickets", "store", neighbors__k=3, evaluate__k=3)["pinned"]
     after = lowbow.open_store("store")
     assert (after.vocabulary(), after.predictions()["predicted"][-1].as_py()) == (store.vocabulary(), "login")
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_tuned_one_keeps_its_choice_and_its_weights(name):
+    store = copy_of(f"{name}-tuned")
+    write("tickets/2.parquet", {"id": ["T"], "label": ["login"], "split": ["train"], "text": ["my account is locked"]})
+    choice = run("tickets", "store", curves__label_power=1, curves__idf_power=1)["choice"]
+    assert (choice["pinned"], choice["settings"]) == (True, store.status()["choice"]["settings"])
+    assert lowbow.open_store("store").vocabulary() == store.vocabulary()

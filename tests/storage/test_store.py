@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,17 @@ import zarr
 import lowbow
 from corpus import messages, run, snapshot, tables, write
 from lowbow import InputError, StoreBusyError
-from lowbow.engine.journal import Journal
-from lowbow.storage import arrays, manifests
+from lowbow.api import driving
+from lowbow.engine.journal import CancelledError, Journal
+from lowbow.storage import arrays, files, manifests, runs
 from lowbow.storage.parts import Draft, Part
 
 
 @pytest.mark.parametrize(
-    "files", [{"notes.txt": "mine"}, {"lowbow.json": "{}"}, {"manifests/1.json": "{}", "lock": "x"}]
+    "theirs", [{"notes.txt": "mine"}, {"lowbow.json": "{}"}, {"manifests/1.json": "{}", "lock": "x"}]
 )
-def test_a_folder_that_is_not_a_store_is_left_alone(news, files):
-    for name, content in files.items():
+def test_a_folder_that_is_not_a_store_is_left_alone(news, theirs):
+    for name, content in theirs.items():
         Path("mine", name).parent.mkdir(parents=True, exist_ok=True)
         Path("mine", name).write_text(content)
     before = snapshot("mine")
@@ -63,6 +65,35 @@ def test_of_two_attempts_the_first_to_publish_counts():
     first.publish("test", 1, {})
     assert part.array("a").tolist() == [0, 1, 2, 3]
     assert len(list(Path("store/parts/stage").iterdir())) == 1
+
+
+def test_whatever_a_record_vouches_for_is_on_the_disk_before_it_appears(news, monkeypatch):
+    """A test cannot cut the power, so it watches the calls."""
+    synced, linked, fsync, link = set(), [], os.fsync, os.link
+
+    def watched_link(draft, file):
+        folder = Path("s.lowbow", json.loads(Path(draft).read_bytes()).get("folder", "none"))
+        assert all(x.stat().st_ino in synced for x in (Path(draft), *folder.rglob("*")))
+        link(draft, file)
+        synced.discard(file.parent.stat().st_ino)
+        linked.append(file.parent)
+
+    lowbow.run(news, "s.lowbow", until="tokens")
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino) or fsync(descriptor))
+    monkeypatch.setattr(os, "link", watched_link)
+    run(news)
+    assert {"curves", "neighbors", "manifests"} <= {folder.name for folder in linked}
+    assert all(folder.stat().st_ino in synced for folder in linked)
+
+
+def test_a_run_that_is_cancelled_after_its_last_task_commits_nothing(news, monkeypatch):
+    def cancel(_, number):
+        files.overwrite(runs.cancel_path(Path("s.lowbow"), number), b"")
+
+    monkeypatch.setattr(driving, "_check_tables", cancel)
+    with pytest.raises(CancelledError):
+        run(news)
+    assert not manifests.numbers(Path("s.lowbow"))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int32", "int64", "float32", "float64"])
