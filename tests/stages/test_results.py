@@ -220,7 +220,7 @@ def test_with_no_test_rows_the_unlabelled_are_still_predicted():
     store = lowbow.run({"text": ["a b", "a b", "a"], "label": ["x", "x", None], "split": ["train", "train", None]})
     assert store.predictions().to_pylist() == [{"id": 2, "label": None, "predicted": "x", "score": 1}]
     assert store.status()["evaluation"]["accuracy"] is None
-    with pytest.raises(InputError, match='no labelled row has the split "test"'):
+    with pytest.raises(InputError, match='no row could be scored.* the split "test"'):
         store.evaluation()
 
 
