@@ -1,5 +1,7 @@
 import errno
 import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +43,22 @@ def test_a_key_covers_stage_version_function_and_inputs(root):
     ]
     assert len({task.part.key for task in tasks}) == len(tasks)
     assert STAGE.task(Path("elsewhere"), echo, 1).part.key == tasks[0].part.key
+
+
+def test_threads_have_one_blas_thread_each_and_the_caller_gets_its_own_back():
+    program = """
+from threadpoolctl import threadpool_info
+from lowbow.engine.workers import in_threads
+counts = lambda: sorted({x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas"})
+with in_threads(None, 2):
+    import scipy.linalg
+    print(counts(), end=" ")
+print(counts())
+"""
+    if workers.cores() == 1:
+        pytest.skip("needs two cores")
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == "[1] [2]\n"
 
 
 def test_tasks_in_flight_are_bounded(driver, root):

@@ -11,8 +11,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing import resource_tracker
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
@@ -68,7 +71,9 @@ def cores() -> int:
 def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
     threads = count or min(cores(), MOST_THREADS)
     log.info("Working in %s.", "one thread" if threads == 1 else f"{threads} threads")
-    with ThreadPoolExecutor(threads, "lowbow") as pool:
+    import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
+    # As in a worker. BLAS threads spin while they wait, and beside ours they make a model's fit several times slower.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "lowbow") as pool:
         yield Workers(lambda task: pool.submit(perform, task, driver), lambda _: threads)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, optimize, special
+from threadpoolctl import ThreadpoolController
 
 from lowbow.analysis.classifier import Classifier
 from lowbow.geometry.kinds import Metric
@@ -21,6 +22,8 @@ EDGE = 1 - 1e-6
 
 _LIBLINEAR = threading.Lock()
 """Its dual solver has one random generator for the whole process, so two fits at once would not be repeatable."""
+
+_BLAS = ThreadpoolController()
 
 
 def fit(classifier: Classifier, metric: Metric, x: Any, members: NDArray[np.bool_]) -> tuple[Floats, float]:
@@ -101,8 +104,9 @@ def _logistic(x: Any, signs: Floats, strength: float, spherical: bool) -> tuple[
     some, coefficients = x[:, used], np.zeros(x.shape[1])
     start = np.append(some.T @ (signs - signs.mean()) / len(signs), 0)  # at w = 0 the sphere's margin has no slope
     options = {"maxiter": 300, "maxcor": 5, "ftol": 1e-6}
-    found = optimize.minimize(
-        logistic_cost, start, (some, signs, strength, spherical), "L-BFGS-B", True, options=options
-    )
+    with _BLAS.limit(limits=1, user_api="blas"):  # each step calls NumPy's and SciPy's, whose idle threads spin
+        found = optimize.minimize(
+            logistic_cost, start, (some, signs, strength, spherical), "L-BFGS-B", True, options=options
+        )
     coefficients[used] = found.x[:-1]
     return coefficients, found.x[-1]
