@@ -37,6 +37,7 @@ def distances(a, b, metric="fisher"):
     matrix = np.full((len(a), len(b)), float(LARGEST[metric]))
     present = b.any(axis=(1, 2))
     y = b[present]
+    roots = np.sqrt(y)
     for row in np.flatnonzero(a.any(axis=(1, 2))):
         x = a[row]
         if metric == "euclidean":
@@ -45,7 +46,7 @@ def distances(a, b, metric="fisher"):
             unit_x, unit_y = (z / np.linalg.norm(z, axis=-1, keepdims=True) for z in (x, y))
             points = np.linalg.norm(unit_x - unit_y, axis=2) ** 2 / 2
         else:
-            chord = np.linalg.norm(np.sqrt(x) - np.sqrt(y), axis=2)
+            chord = np.linalg.norm(np.sqrt(x) - roots, axis=2)
             points = 2 * np.arcsin(chord / 2) if metric == "fisher" else chord / np.sqrt(2)
         matrix[row, present] = points.mean(axis=1)
     return matrix

@@ -59,7 +59,8 @@ def attributes(store):
     ]
     for thing in store, curves, curves.samples[0], vectorizer, *models, *lowbow.segment("One. Two.")[:1]:
         parameters = thing.get_params() if hasattr(thing, "get_params") else ()
-        names = [x for x in dir(thing) if x[0] != "_" and x not in parameters and not callable(getattr(thing, x))]
+        public = [x for x in dir(thing) if x[0] != "_" and hasattr(thing, x)]  # scikit-learn 1.6 lists more than it has
+        names = [x for x in public if x not in parameters and not callable(getattr(thing, x))]
         yield from (f"attribute {type(thing).__name__}.{name}" for name in names)
 
 

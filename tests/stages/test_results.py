@@ -144,10 +144,10 @@ def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):
     indices = np.array([place[name] for name in found["neighbor_id"].to_pylist()]).reshape(len(place), 10)
     distances = found["distance"].to_numpy().reshape(len(place), 10)
 
-    same = 0
-    for start in range(0, len(place), 500):
-        rows = slice(start, start + 500)
-        matrix = sum(np.arccos(np.minimum(1, x @ x[rows].toarray().T)).T for x in roots) / 5
+    same, columns = 0, [x.T.tocsr() for x in roots]
+    for start in range(0, len(place), 100):
+        rows = slice(start, start + 100)
+        matrix = sum(np.arccos(np.minimum(1, (x[rows] @ y).toarray())) for x, y in zip(roots, columns, strict=True)) / 5
         np.fill_diagonal(matrix[:, start:], np.inf)
         matrix[matrix < 1e-7] = 0  # arccos cannot tell these from copies
         expected_distances, expected = reference.nearest(matrix, 10)
@@ -220,7 +220,7 @@ def test_with_no_test_rows_the_unlabelled_are_still_predicted():
     store = lowbow.run({"text": ["a b", "a b", "a"], "label": ["x", "x", None], "split": ["train", "train", None]})
     assert store.predictions().to_pylist() == [{"id": 2, "label": None, "predicted": "x", "score": 1}]
     assert store.status()["evaluation"]["accuracy"] is None
-    with pytest.raises(InputError, match='no row could be scored.* the split "test"'):
+    with pytest.raises(InputError, match=r'no row could be scored.* the split "test"'):
         store.evaluation()
 
 
