@@ -56,7 +56,7 @@ def test_a_signpost_has_the_mean_of_common_words_and_the_heaviest_of_the_others(
 def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, joined):
     def block(rows):
         sketches = corpus[0][rows]
-        candidates = make_candidates(sketches, rows, np.full((len(rows), 3), NOBODY))
+        candidates = make_candidates(sketches, rows, 3)
         return Cells(sketches, by_word(cells.signposts(sketches, 4)), np.full(len(rows), 21_000, np.uint16), candidates)
 
     def probed(guests, hosts):
@@ -72,4 +72,4 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
         np.fill_diagonal(table, 0)
     assert 0.05 < met.mean() < 0.7
     keys = np.where(table > 0, (65535 - table) << 32 | b.candidates.names, NOBODY)
-    assert_array_equal(np.sort(a.candidates.heaps), np.sort(np.where(met, keys, NOBODY))[:, :3])
+    assert_array_equal(a.candidates.best[:, :3], np.sort(np.where(met, keys, NOBODY))[:, :3])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lowbow.geometry.jit import called, compiled, inlined
+from lowbow.geometry.jit import called, inlined
 from lowbow.geometry.ranking import Keys
 
 
@@ -38,23 +38,3 @@ def sink(heaps: Keys, document: Any, slot: Any, size: Any, key: Any) -> None:
         heaps[document, np.uint64(slot)] = heaps[document, np.uint64(child)]
         slot = child
     heaps[document, np.uint64(slot)] = key
-
-
-@compiled
-def absorb(heaps: Keys, counts: NDArray[np.int32], keys: Keys, repeats: bool) -> None:
-    """Offer each document its next `counts` of the keys. With `repeats`, it may have some of them already."""
-    start = 0
-    for document in range(len(heaps)):
-        for place in range(start, start + counts[document]):
-            key = keys[place]
-            if key < heaps[document, 0] and not (repeats and holds(heaps, document, key)):
-                sink(heaps, document, np.int64(0), heaps.shape[1], key)
-        start += counts[document]
-
-
-@inlined
-def holds(heaps: Keys, document: Any, key: Any) -> Any:
-    found = False
-    for slot in range(heaps.shape[1]):
-        found |= heaps[document, slot] == key
-    return found

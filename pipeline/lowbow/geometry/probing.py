@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.cells import CELL
-from lowbow.geometry.heaps import holds, sink
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Sketches, scores
+from lowbow.geometry.standings import expect_list, insert, make_standings
 from lowbow.ragged import longest_run
 
 
@@ -28,7 +28,8 @@ class Candidates(NamedTuple):
     values: NDArray[np.uint16]
     dimensions: int
     names: NDArray[np.int64]  # what others' keys call them
-    heaps: Keys  # [document, room]
+    room: int
+    best: Keys  # [document, padded room]: standings
     gates: NDArray[np.uint16]  # [padded document]: the least score that could join them
 
 
@@ -42,13 +43,13 @@ class Cells:
     candidates: Candidates
 
 
-def make_candidates(sketches: Sketches, names: NDArray[np.int64], known: Keys | None) -> Candidates:
-    """Room for candidates that beat the `known` ones, which are in order. With None, the documents take none."""
+def make_candidates(sketches: Sketches, names: NDArray[np.int64], room: int = 0, last: Any = NOBODY) -> Candidates:
+    """Room for candidates that beat the `last` key of each document's known ones."""
     gates = np.full(len(names) + CELL, ONE, np.uint16)
-    if known is not None:
-        gates[: len(names)] = np.maximum(ONE - (known[:, -1] >> 32), 1)
-    heaps = np.zeros((len(names), 1), np.int64) if known is None else np.full_like(known, NOBODY)
-    return Candidates(sketches.indptr, sketches.indices, sketches.values, sketches.dimensions, names, heaps, gates)
+    if room:
+        gates[: len(names)] = np.maximum(ONE - (last >> 32), 1)
+    arrays = sketches.indptr, sketches.indices, sketches.values
+    return Candidates(*arrays, sketches.dimensions, names, room, make_standings(len(names), room), gates)
 
 
 class _Cell(NamedTuple):
@@ -71,11 +72,13 @@ def probe(a: Cells, b: Cells) -> None:
         if a is b:  # its own cell first, which gives a document a tight limit at once
             everyone = np.arange(len(a.sketches), dtype=np.int32)
             starts = np.arange(0, len(everyone), CELL)
-            deaf = make_candidates(a.sketches, a.candidates.names, None)
+            deaf = make_candidates(a.sketches, a.candidates.names)
             _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
         masks = np.empty((len(hosts.signposts.dense), len(guests.sketches)), np.int64)
         for some, table in scores(guests.sketches, hosts.signposts):
             _choose(table, guests.thresholds, masks, some.start)
+        if a is b:
+            masks[everyone // CELL // WIDTH, everyone] &= ~(np.int64(1) << everyone // CELL % WIDTH)
         for first, mask in zip(range(0, hosts.signposts.columns, WIDTH), masks, strict=True):
             starts = np.arange(WIDTH) * len(mask)
             stops, cells = starts.copy(), min(WIDTH, hosts.signposts.columns - first)
@@ -175,8 +178,7 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
     row = np.uint32(rows[np.uint64(min(visit + AHEAD // 2, last))])
     start = guests.indptr[row]
     v.prefetch(guests.names, np.int64(row))
-    for line in range(3):
-        v.prefetch(guests.heaps, row * guests.heaps.shape[1] + 8 * line)
+    expect_list(guests.best, row)
     for line in range(4):
         v.prefetch(guests.indices, start + 16 * line)
     for line in range(2):
@@ -185,9 +187,8 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
 
 @inlined
 def _offer(lists: Candidates, document: Any, name: Any, score: Any) -> None:
-    key = (ONE - np.int64(score)) << 32 | name
-    if key >= lists.heaps[document, 0] or name == lists.names[document]:
-        return
-    if not holds(lists.heaps, document, key):  # two documents may each probe the other's cell
-        sink(lists.heaps, np.int64(document), np.int64(0), lists.heaps.shape[1], key)
-        lists.gates[document] = max(lists.gates[document], ONE - (lists.heaps[document, 0] >> 32))
+    if lists.room and name != lists.names[document]:
+        insert(lists.best, document, (ONE - np.int64(score)) << 32 | name)
+        lists.gates[document] = max(
+            lists.gates[document], ONE - (lists.best[document, np.uint64(lists.room - 1)] >> 32)
+        )

@@ -1,16 +1,20 @@
 """Measure the approximate search's candidates exactly, between two blocks."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.exact import Ruler, expect, make_ruler, mark, measure
-from lowbow.geometry.heaps import key_of, push
-from lowbow.geometry.jit import compiled
+from lowbow.geometry.heaps import distance_of, key_of
+from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.metrics import Points
-from lowbow.geometry.ranking import NOBODY, Keys
+from lowbow.geometry.ranking import Keys
+from lowbow.geometry.standings import expect_list, insert, make_standings
+from lowbow.ragged import offsets_of
+
+Rows = NDArray[np.int32]
 
 
 class Finalists(NamedTuple):
@@ -19,56 +23,85 @@ class Finalists(NamedTuple):
     points: Points
     places: NDArray[np.int64]
     first_name: int  # its documents have consecutive names
-    candidates: NDArray[np.int32]  # [document, room]: names, or -1
-    nearest: Keys  # [document, k]: heaps
+    candidates: Rows  # [document, room]: names, or -1
+    k: int
+    nearest: Keys  # [document, padded k]: standings
     limits: NDArray[np.float32]
 
 
-def make_finalists(
-    points: Points, places: NDArray[np.int64], first_name: int, candidates: NDArray[np.int32], k: int
-) -> Finalists:
+def make_finalists(points: Points, places: NDArray[np.int64], first_name: int, candidates: Rows, k: int) -> Finalists:
     """A block that asks for no neighbours has no room for candidates."""
     asks = candidates.shape[1] > 0
-    nearest, limits = np.full((len(places), k * asks), NOBODY), np.full(len(places), np.inf if asks else -np.inf, "f4")
-    return Finalists(points, np.array(places), first_name, candidates, nearest, limits)
+    nearest, limits = make_standings(len(places), k * asks), np.full(len(places), np.inf if asks else -np.inf, "f4")
+    return Finalists(points, np.array(places), first_name, candidates, k, nearest, limits)
 
 
 def rescore(a: Finalists, b: Finalists) -> None:
     """Measure once each pair of which one is the other's candidate, and offer it to both. `b` may be `a`."""
-    ruler = make_ruler(a.points)
     pairs = [_pairs(a, b), _pairs(b, a)[::-1]] if a is not b else [_pairs(a, a)]
     mine, theirs = np.concatenate(pairs, axis=1)
     if a is b:
         mine, theirs = np.minimum(mine, theirs), np.maximum(mine, theirs)
-    keys = np.sort(mine << 32 | theirs)
-    _measure_pairs(a, b, keys[np.diff(keys, prepend=-1) > 0], ruler)
+    ends, partners = offsets_of(np.bincount(mine, minlength=len(a.places))), np.empty_like(theirs)
+    _group(mine, theirs, np.full(len(b.places), -1, np.int32), ends, partners)
+    _measure_pairs(a, b, ends, partners, make_ruler(a.points))
 
 
-def _pairs(asking: Finalists, offering: Finalists) -> NDArray[np.int64]:
-    rows = (asking.candidates - offering.first_name).ravel()
-    inside = np.flatnonzero(rows.view(np.uint32) < len(offering.places))
-    return np.stack([inside // max(1, asking.candidates.shape[1]), rows[inside]])
+def _pairs(asking: Finalists, offering: Finalists) -> Rows:
+    pairs = np.empty((2, asking.candidates.size + 1), np.int32)
+    return pairs[:, : _list_pairs(asking.candidates, offering.first_name, len(offering.places), pairs)]
 
 
 @compiled
-def _measure_pairs(a: Finalists, b: Finalists, pairs: NDArray[np.int64], ruler: Ruler) -> None:
-    marked, last = -1, len(pairs) - 1
-    for index in range(len(pairs)):
-        i, j = pairs[index] >> 32, pairs[index] & 0xFFFFFFFF
-        soon, later = pairs[min(index + 2, last)] & 0xFFFFFFFF, pairs[min(index + 4, last)] & 0xFFFFFFFF
-        v.prefetch(b.points.indptr, later)
-        expect(b.points, soon)
-        for place in range(0, b.nearest.shape[1], 8):
-            v.prefetch(b.nearest, soon * b.nearest.shape[1] + place)
-        v.prefetch(b.limits, soon)
-        v.prefetch(b.places, soon)
-        if i != marked:
-            if marked >= 0:
-                mark(ruler, a.points, marked, i == marked)
-            marked = i
-            mark(ruler, a.points, marked, i == marked)
-        distance = np.float32(measure(ruler, a.points, i, b.points, j, float(max(a.limits[i], b.limits[j]))))
-        if distance <= a.limits[i]:
-            push(a.nearest, a.limits, i, key_of(distance, b.places[j]))
-        if distance <= b.limits[j]:
-            push(b.nearest, b.limits, j, key_of(distance, a.places[i]))
+def _list_pairs(candidates: Rows, first_name: int, documents: int, pairs: Rows) -> int:
+    count = 0
+    for document in range(len(candidates)):
+        for slot in range(candidates.shape[1]):
+            row = candidates[document, slot] - first_name
+            pairs[0, np.uint64(count)], pairs[1, np.uint64(count)] = document, row
+            count += np.uint64(row) < np.uint64(documents)
+    return count
+
+
+@compiled
+def _group(mine: Rows, theirs: Rows, met: Rows, ends: NDArray[np.int64], partners: Rows) -> None:
+    """Sort `theirs` by `mine` into `partners`, without repeats. `ends` goes from each group's start to its end."""
+    for index in range(len(mine)):
+        document = np.uint32(mine[index])
+        partners[np.uint64(ends[document])] = theirs[index]
+        ends[document] += 1
+    start = kept = 0
+    for document in range(len(ends) - 1):
+        for index in range(start, ends[document]):
+            partners[np.uint64(kept)] = partner = np.uint32(partners[np.uint64(index)])
+            kept += met[partner] != document
+            met[partner] = document
+        start, ends[document] = ends[document], kept
+
+
+@compiled
+def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners: Rows, ruler: Ruler) -> None:
+    stop, last = 0, len(partners) - 1
+    for i in range(len(a.places)):
+        start, stop = stop, ends[i]
+        if start == stop:
+            continue
+        mark(ruler, a.points, i, start < stop)
+        for index in range(start, stop):
+            j, soon = np.int64(partners[index]), np.int64(partners[min(index + 2, last)])
+            v.prefetch(b.points.indptr, np.int64(partners[min(index + 4, last)]))
+            expect(b.points, soon)
+            expect_list(b.nearest, soon)
+            v.prefetch(b.limits, soon)
+            v.prefetch(b.places, soon)
+            distance = np.float32(measure(ruler, a.points, i, b.points, j, float(max(a.limits[i], b.limits[j]))))
+            _offer(a, i, distance, b.places[j])
+            _offer(b, j, distance, a.places[i])
+        mark(ruler, a.points, i, start == stop)
+
+
+@inlined
+def _offer(lists: Finalists, document: Any, distance: Any, place: Any) -> None:
+    if distance <= lists.limits[document]:
+        insert(lists.nearest, document, key_of(distance, place))
+        lists.limits[document] = distance_of(lists.nearest[document, lists.k - 1])

@@ -26,7 +26,7 @@ LARGEST_GROUP = 6
 DOUBLES = 8
 """Samples in one pass in float64."""
 
-SHORTS = 16
+SHORTS, KEYS = 16, 8
 
 WIDEST_PANEL = 64
 """A mask has a bit for each document."""
@@ -249,6 +249,27 @@ def at_most(builder: Any, a: Any, b: Any) -> Any:
 def first_lane(builder: Any, mask: Any) -> Any:
     """The lowest bit that is set in a mask."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+def _keys_at(builder: Any, data: Any, offset: Any) -> Any:
+    return _address(builder, data, offset, ir.VectorType(ir.IntType(64), KEYS))
+
+
+@_operation(lambda *_: types.boolean)
+def has_key(builder: Any, data: Any, offset: Any, key: Any) -> Any:
+    """Whether it is among the `KEYS` integers from `offset` on."""
+    equal = builder.icmp_signed("==", *_spread(builder, builder.load(_keys_at(builder, data, offset), align=8), key))
+    return builder.icmp_unsigned("!=", builder.bitcast(equal, ir.IntType(KEYS)), ir.IntType(KEYS)(0))
+
+
+@_operation(lambda *_: types.int64)
+def shift_in(builder: Any, data: Any, offset: Any, key: Any, before: Any) -> Any:
+    """Make room for a key among `KEYS` rising integers that follow `before`. Returns what was the last of them."""
+    old, key, before = _spread(builder, builder.load(_keys_at(builder, data, offset), align=8), key, before)
+    shifted = _shuffle(builder, before, old, list(range(KEYS - 1, 2 * KEYS - 1)))
+    new = _call(builder, "llvm.smin", old, _call(builder, "llvm.smax", shifted, key))
+    builder.store(new, _keys_at(builder, data, offset), align=8)
+    return builder.extract_element(old, _INT(KEYS - 1))
 
 
 def _rows_type(data: Any, offset: Any, group: Any) -> Any:

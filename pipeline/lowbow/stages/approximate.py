@@ -6,7 +6,7 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, places_of
 from lowbow.stages.indexes import Index, rank_among
 from lowbow.stages.layout import Layout, Span, one_wave, waves
-from lowbow.stages.lists import Found, Lists, Packed, no_lists, pack, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -34,20 +34,21 @@ def probe_blocks(
 ) -> Record:
     from lowbow.geometry.cells import thresholds
     from lowbow.geometry.probing import Cells, make_candidates, probe
+    from lowbow.geometry.standings import Packed, pack
 
     facts = effort.facts()
     room, average = facts["candidates"], np.array(facts["average"], np.float32)
 
     def load(found: Found, index: Index) -> Cells:
         sketches, rows = index.sketches(), index.rows()
-        known = None if found.parts is None else found.read(room)[rows - found.span.start]
-        candidates = make_candidates(sketches, rows, known)
+        last = found.read(room)[rows - found.span.start, -1]
+        candidates = make_candidates(sketches, rows, 0 if found.parts is None else room, last)
         return Cells(sketches, index.signposts(), thresholds(sketches, average, facts["margin"]), candidates)
 
     def in_order(cells: Cells) -> Packed:
-        names, keys = cells.candidates.names, np.empty_like(cells.candidates.heaps)
-        keys[names - names.min()] = cells.candidates.heaps
-        return pack(keys)
+        names, rows = cells.candidates.names, np.empty_like(cells.candidates.names)
+        rows[names - names.min()] = np.arange(len(names))
+        return pack(cells.candidates.best, room, rows)
 
     mine, lists = load(*resident), {}
     for found, index in partners:
@@ -65,8 +66,7 @@ def name_candidates(draft: Draft, found: Found, index: Index, offering: list[Ind
     rows = index.rows()
     short = np.flatnonzero(keys[rows - found.span.start, k - 1] == NOBODY)
     if len(short):
-        empty = np.full((len(short), room), NOBODY)
-        keys[rows[short] - found.span.start] = rank_among(offering, index.sketches()[short], rows[short], empty)
+        keys[rows[short] - found.span.start] = rank_among(offering, index.sketches()[short], rows[short], room)
     draft.array("rows", places_of(keys))
     return {"short": len(short)}
 
@@ -75,6 +75,7 @@ def rescore_blocks(
     draft: Draft, layout: Layout, k: int, resident: tuple[Span, Part | None], partners: list[tuple[Span, Part | None]]
 ) -> Record:
     from lowbow.geometry.rescoring import Finalists, make_finalists, rescore
+    from lowbow.geometry.standings import pack
 
     def load(span: Span, candidates: Part | None) -> Finalists:
         rows = candidates.array("rows") if candidates else np.empty((len(span), 0), np.int32)
@@ -85,6 +86,6 @@ def rescore_blocks(
         theirs = mine if span == resident[0] else load(span, candidates)
         rescore(mine, theirs)
         if candidates and theirs is not mine:
-            lists[span] = pack(theirs.nearest)
+            lists[span] = pack(theirs.nearest, k)
         del theirs  # before the next is read
-    return write_lists(draft, {**lists, resident[0]: pack(mine.nearest)})
+    return write_lists(draft, {**lists, resident[0]: pack(mine.nearest, k)})

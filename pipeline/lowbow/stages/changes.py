@@ -16,7 +16,7 @@ from lowbow.geometry.ranking import distances_of, keys_of, places_of
 from lowbow.stages.catalog import places_in
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
-from lowbow.stages.lists import Found, Lists, no_lists, pack, read_rows, write_lists
+from lowbow.stages.lists import Found, Lists, no_lists, read_rows, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -66,6 +66,8 @@ def plan_carrying(tasks: Tasks, layout: Layout, changes: Part, earlier: Earlier)
 
 def carry(draft: Draft, layout: Layout, span: Span, changes: Part, lists: list[Part], k: int) -> Record:
     """A settled block's old lists, with the places that their documents have now."""
+    from lowbow.geometry.standings import pack
+
     keys = read_rows(lists, changes.table("new", ["was"])["was"].to_numpy()[layout.column("place", span)], k)
     now = np.append(changes.table("old")["now"].to_numpy(), -1)  # the last answers for nobody
-    return write_lists(draft, {span: pack(keys_of(distances_of(keys), now[places_of(keys)]))})
+    return write_lists(draft, {span: pack(keys_of(distances_of(keys), now[places_of(keys)]), k)})

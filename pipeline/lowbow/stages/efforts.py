@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.analysis.effort import Evidence, choose_effort
-from lowbow.geometry.ranking import NOBODY, places_of
+from lowbow.geometry.ranking import places_of
 from lowbow.stages.indexes import Index, rank_among
 from lowbow.stages.recall import TUNING, Truth
 from lowbow.storage.parts import Draft
@@ -33,7 +33,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     pairs = np.searchsorted(traced, np.stack([np.broadcast_to(rows[:, None], neighbors.shape), neighbors]))
     margins, probes = _read_signposts(indexes, sketches, average, pairs, homes, np.isin(traced, rows))
 
-    room = np.full((len(rows), 8 * k + 20), NOBODY)
+    room = 8 * k + 20
     ranked = places_of(rank_among([x for x in indexes if x.span.offers], sketches[pairs[0, :, 0]], rows, room))
     ranks = np.array([_ranks(mine, theirs) for mine, theirs in zip(neighbors, ranked, strict=True)])
     related = (ranked >= 0).sum(axis=1)

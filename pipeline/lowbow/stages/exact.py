@@ -5,7 +5,7 @@ import numpy as np
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, best, distances_of
 from lowbow.stages.layout import Layout, waves
-from lowbow.stages.lists import Found, Lists, pack, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft
 from lowbow.storage.records import Record
 
@@ -16,6 +16,7 @@ def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
 
 def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partners: list[Found]) -> Record:
     from lowbow.geometry.search import Block, search
+    from lowbow.geometry.standings import pack
 
     def load(found: Found) -> Block:
         return Block(layout.points(found.span), layout.column("place", found.span), found.limits(k))
@@ -28,5 +29,5 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
         mine = best([mine, new], k)
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
         if partner.parts is not None and partner != resident:
-            lists[partner.span] = pack(theirs)
-    return write_lists(draft, {**lists, resident.span: pack(mine)})
+            lists[partner.span] = pack(theirs, k)
+    return write_lists(draft, {**lists, resident.span: pack(mine, k)})

@@ -72,11 +72,11 @@ def index_block(draft: Draft, layout: Layout, span: Span, cells_per_word: int, s
     return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}
 
 
-def rank_among(indexes: list[Index], sketches: "Sketches", rows: NDArray[np.int64], room: Keys) -> Keys:
+def rank_among(indexes: list[Index], sketches: "Sketches", rows: NDArray[np.int64], room: int) -> Keys:
     """The best candidates of a few documents among all of some blocks, in order."""
     from lowbow.geometry.probing import make_candidates, probe_all
 
     candidates = make_candidates(sketches, rows, room)
     for index in indexes:
-        probe_all(make_candidates(index.sketches(), index.rows(), None), candidates)
-    return np.sort(candidates.heaps, axis=1)
+        probe_all(make_candidates(index.sketches(), index.rows()), candidates)
+    return candidates.best[:, :room]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,9 @@ from lowbow.stages.layout import Layout, Search, Span, Wave
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
+if TYPE_CHECKING:
+    from lowbow.geometry.standings import Packed
+
 
 @dataclass(frozen=True)
 class Found:
@@ -24,18 +28,13 @@ class Found:
 
     def read(self, width: int) -> Keys:
         """In order."""
-        from lowbow.geometry.heaps import absorb
+        from lowbow.geometry.standings import absorb
 
         keys = np.full((len(self.span), width), NOBODY)
-        for number, part in enumerate(self.parts or ()):
+        for part in self.parts or ():
             first_row, start, stop = part.facts()["blocks"][str(self.span.number)]
-            counts, new = part.array("counts")[first_row : first_row + len(keys)], part.array("keys")[start:stop]
-            if number:
-                # A settled block meets again those of its old neighbours that are searched afresh.
-                absorb(keys, counts, new, self.span.settled)
-            else:
-                keys[:, ::-1][np.arange(width) < counts[:, None]] = new  # falling keys are a heap
-        return np.sort(keys, axis=1) if len(self.parts or ()) > 1 else keys[:, ::-1].copy()
+            absorb(keys, part.array("counts")[first_row : first_row + len(keys)], part.array("keys")[start:stop])
+        return keys
 
     def limits(self, width: int) -> NDArray[np.float32]:
         if self.parts is None:
@@ -43,17 +42,7 @@ class Found:
         return distances_of(self.read(width)[:, -1])
 
 
-Packed = tuple[NDArray[np.int32], Keys]
-
-
-def pack(keys: Keys) -> Packed:
-    """How many keys each list has, and those in order. Late in a search most lists gain nothing."""
-    counts = np.count_nonzero(keys != NOBODY, axis=1)
-    some = np.sort(keys[counts > 0], axis=1)
-    return counts.astype(np.int32), some[some != NOBODY]
-
-
-def write_lists(draft: Draft, lists: dict[Span, Packed]) -> Record:
+def write_lists(draft: Draft, lists: "dict[Span, Packed]") -> Record:
     blocks, first_row, start = {}, 0, 0
     for span, (_, keys) in lists.items():
         blocks[str(span.number)] = [first_row, start, start + len(keys)]
@@ -89,7 +78,9 @@ def plan_meetings(
 
 
 def merge(draft: Draft, found: Found, width: int) -> Record:
-    return write_lists(draft, {found.span: pack(found.read(width))})
+    from lowbow.geometry.standings import pack
+
+    return write_lists(draft, {found.span: pack(found.read(width), width)})
 
 
 def plan_gathers(tasks: Tasks, search: Search, layout: Layout, lists: Lists) -> list[Part]:
