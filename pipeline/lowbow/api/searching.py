@@ -19,7 +19,7 @@ from lowbow.ragged import batches, offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.corpus import texts_of
-from lowbow.stages.curves import read_entries, read_pieces, space_of, values_per_entry
+from lowbow.stages.curves import read_entries, read_points, space_of, values_per_entry
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.parts import facts_of
 from lowbow.text.tokenizer import Tokenizer, tokenize
@@ -121,7 +121,7 @@ class Finder:
         rows = np.flatnonzero(np.diff(curves.indptr))
         for number, places in enumerate(self._groups if len(rows) else ()):
             if not (block := self._kept.get(number)):
-                points = embed(read_pieces(self._census, self.result.slots[places]), metric)
+                points = read_points(self._census, self.result.slots[places], metric)
                 block = Block(points, places, np.full(len(places), -np.inf, np.float32))
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block

@@ -56,12 +56,12 @@ def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     words, values = words[: indptr[-1]], values[: indptr[-1]]
 
     # What a word weighs in the first cell that it is dropped from, it may weigh in any. Only half of that counts.
-    heaviest = np.sort(words.astype(np.int64) << 16 | ONE - values)
-    counts = np.bincount(words, minlength=COMMON)
-    crowded = COMMON + np.flatnonzero(counts[COMMON:] > cells_per_word)
-    cuts = np.zeros(len(counts), np.uint16)
-    cuts[crowded] = ONE - (heaviest[offsets_of(counts)[crowded] + cells_per_word] & ONE)
-    cut = cuts[words]
+    crowded = np.bincount(words) > cells_per_word
+    crowded[:COMMON] = False
+    lists = np.cumsum(crowded) * crowded  # list 0 stays zeros
+    heaviest = np.zeros((crowded.sum() + 1, cells_per_word + 1), np.uint16)
+    _keep_heaviest(words, values, lists, heaviest)
+    cut = heaviest[lists, -1].take(words)
     kept = np.flatnonzero(values > cut)
     return Sketches(np.searchsorted(kept, indptr), words[kept], values[kept] - cut[kept] // 2, sketches.dimensions)
 
@@ -95,6 +95,19 @@ def _pool(
             pooled[entry] = min(ONE, weight)
             sums[word, 0] = sums[word, 1] = 0
         ends[cell + 1] = stop
+
+
+@compiled
+def _keep_heaviest(
+    words: NDArray[np.int32], values: NDArray[np.uint16], lists: NDArray[np.int64], heaviest: NDArray[np.uint16]
+) -> None:
+    """The largest values of each word that has a list, falling."""
+    for entry in range(len(words)):
+        some, value = np.uint64(lists[np.uint32(words[entry])]), values[entry]
+        if some and value > heaviest[some, heaviest.shape[1] - 1]:
+            for slot in range(heaviest.shape[1]):
+                old = heaviest[some, slot]
+                heaviest[some, slot], value = max(old, value), min(old, value)
 
 
 def baselines(sketches: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:

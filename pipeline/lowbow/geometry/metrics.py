@@ -20,10 +20,11 @@ from numpy.typing import NDArray
 from lowbow.errors import InputError, choices
 from lowbow.geometry import vectors as v
 from lowbow.geometry.curves import Curves
+from lowbow.geometry.gathering import gather
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.kernels import distinct_samples
 from lowbow.geometry.kinds import METRICS, Metric
-from lowbow.ragged import offsets_of, spans
+from lowbow.ragged import offsets_of
 
 FISHER, HELLINGER, EUCLIDEAN, COSINE = range(len(METRICS))
 
@@ -58,20 +59,28 @@ def check_comparable(curves: Curves, other: Curves | None, metric: str) -> None:
         )
 
 
-def embed(curves: Curves | list[Curves], metric: Metric) -> Points:
-    """The vectors whose chords give `metric`, of one set of curves or of several in a row."""
-    pieces = curves if isinstance(curves, list) else [curves]
-    samples, c, words = distinct_samples(pieces[0].samples), float(pieces[0].smoothing), pieces[0].n_words
-    columns = slice(None) if len(samples) == len(pieces[0].samples) else list(samples)
+def embed(curves: Curves, metric: Metric) -> Points:
+    """The vectors whose chords give `metric`."""
+    samples = distinct_samples(curves.samples)
+    columns = slice(None) if len(samples) == len(curves.samples) else list(samples)
     # Fresh, writable arrays of fixed types: anything else would make numba compile again.
-    indptr = offsets_of(np.concatenate([np.diff(piece.indptr) for piece in pieces]))
-    indices = np.concatenate([piece.indices for piece in pieces], dtype=np.int32)
-    histograms = [piece.values[:, columns] for piece in pieces]
+    indptr, indices = np.array(curves.indptr, np.int64), np.array(curves.indices, np.int32)
+    values = with_room(len(indices), len(samples))
+    values[:] = curves.values[:, columns]
+    return embed_in_place(
+        Curves(indptr, indices, values, curves.n_words, (*samples.values(),), curves.smoothing), metric
+    )
+
+
+def embed_in_place(curves: Curves, metric: Metric) -> Points:
+    """It takes over the arrays of curves whose samples are distinct and whose values came from `with_room`."""
+    indptr, indices, x, c, words = curves.indptr, curves.indices, curves.values, float(curves.smoothing), curves.n_words
     if metric == "cosine" and c:
-        histograms = [np.insert(np.concatenate(histograms), indptr[1:], 0, axis=0)]
-        indices = np.insert(indices, indptr[1:], words)
+        indices, longer = np.insert(indices, indptr[1:], words), np.insert(x, indptr[1:], 0, axis=0)
+        x = with_room(*longer.shape)
+        x[:] = longer
         indptr += np.arange(len(indptr))
-    x, total = np.concatenate(histograms, out=with_room(len(indices), len(samples))), 1 + c * words
+    total = 1 + c * words
     if metric == "cosine":
         shared = c * (1 + total)  # <p + c, q + c> - <p, q>, for any two histograms
         norms = np.sqrt(2 * half_norms(indptr, x) + shared)
@@ -84,7 +93,7 @@ def embed(curves: Curves | list[Curves], metric: Metric) -> Points:
         x /= (np.sqrt(np.add(x, c, dtype=np.float64)) + sqrt(c)) * sqrt(total)
     else:
         np.sqrt(x, out=x)
-    weights, unit = np.array([sample.weight for sample in samples.values()]), metric != "euclidean" and not c
+    weights, unit = np.array([sample.weight for sample in curves.samples]), metric != "euclidean" and not c
     return Points(indptr, indices, x, half_norms(indptr, x), weights, words + 1, METRICS.index(metric), unit)
 
 
@@ -123,11 +132,8 @@ def _add_squares(indptr: NDArray[np.int64], values: NDArray[np.float32], squares
 
 
 def take(points: Points, rows: NDArray[np.int64]) -> Points:
-    lengths = points.indptr[rows + 1] - points.indptr[rows]
-    entries = spans(points.indptr[rows], lengths)
-    return points._replace(
-        indptr=offsets_of(lengths),
-        indices=points.indices[entries],
-        values=np.take(points.values, entries, 0, with_room(len(entries), len(points.weights))),
-        half_norms=points.half_norms[rows],
-    )
+    indptr = offsets_of(points.indptr[rows + 1] - points.indptr[rows])
+    indices, values = np.empty(indptr[-1], np.int32), with_room(indptr[-1], len(points.weights))
+    gather(points.indices, points.indptr, rows, indices)
+    gather(points.values, points.indptr, rows, values)
+    return points._replace(indptr=indptr, indices=indices, values=values, half_norms=points.half_norms[rows])

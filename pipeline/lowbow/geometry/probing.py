@@ -15,7 +15,7 @@ from lowbow.geometry.cells import CELL
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
-from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Sketches, scores
+from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Scoring, Sketches, make_scoring, score_row
 from lowbow.geometry.standings import expect_list, insert, make_standings
 from lowbow.ragged import longest_run
 
@@ -75,8 +75,8 @@ def probe(a: Cells, b: Cells) -> None:
             deaf = make_candidates(a.sketches, a.candidates.names)
             _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
         masks = np.empty((len(hosts.signposts.dense), len(guests.sketches)), np.int64)
-        for some, table in scores(guests.sketches, hosts.signposts):
-            _choose(table, guests.thresholds, masks, some.start)
+        line = aligned_zeros(np.uint16, 1, len(masks) * WIDTH)
+        _choose(make_scoring(guests.sketches, hosts.signposts), guests.thresholds, line, masks)
         if a is b:
             masks[everyone // CELL // WIDTH, everyone] &= ~(np.int64(1) << everyone // CELL % WIDTH)
         for first, mask in zip(range(0, hosts.signposts.columns, WIDTH), masks, strict=True):
@@ -93,13 +93,13 @@ def probe_all(guests: Candidates, hosts: Candidates) -> None:
 
 
 @compiled
-def _choose(table: Scores, thresholds: NDArray[np.uint16], masks: NDArray[np.int64], first: int) -> None:
+def _choose(scoring: Scoring, thresholds: NDArray[np.uint16], line: Scores, masks: NDArray[np.int64]) -> None:
     """A bit for each score that reaches its row's threshold."""
     like = v.numbers_across_documents(SCORE)
-    for row in range(len(table)):
+    for row in range(len(thresholds)):
+        score_row(scoring, row, line, np.int64(0))
         for group in range(len(masks)):
-            some = v.load(table, (row * len(masks) + group) * WIDTH, like)
-            masks[group, first + row] = v.at_most(thresholds[first + row], some)
+            masks[group, row] = v.at_most(thresholds[row], v.load(line, group * WIDTH, like))
 
 
 @compiled

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
-from lowbow.geometry.jit import compiled
+from lowbow.geometry.gathering import gather
+from lowbow.geometry.jit import called, compiled
 from lowbow.geometry.metrics import Points
 from lowbow.geometry.panel import ONE, aligned_zeros
 from lowbow.geometry.screen import LEAST, summarize
-from lowbow.ragged import offsets_of, spans
+from lowbow.ragged import offsets_of
 
 Scores = NDArray[np.uint16]
 
@@ -43,9 +44,11 @@ class Sketches:
         return len(self.indptr) - 1
 
     def __getitem__(self, rows: NDArray[np.int64]) -> "Sketches":
-        lengths = self.indptr[rows + 1] - self.indptr[rows]
-        entries = spans(self.indptr[rows], lengths)
-        return Sketches(offsets_of(lengths), self.indices[entries], self.values[entries], self.dimensions)
+        indptr = offsets_of(self.indptr[rows + 1] - self.indptr[rows])
+        indices, values = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.uint16)
+        gather(self.indices, self.indptr, rows, indices)
+        gather(self.values, self.indptr, rows, values)
+        return Sketches(indptr, indices, values, self.dimensions)
 
     def owners(self) -> NDArray[np.int64]:
         """The row of each entry."""
@@ -84,69 +87,94 @@ class ByWord(NamedTuple):
 
 
 def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
-    owners, rare = columns.owners(), columns.indices >= frequent
+    counts = np.bincount(columns.indices, minlength=columns.dimensions)
+    counts[:frequent] = 0
+    starts = offsets_of(counts).astype(np.int32)
     dense = np.zeros((-(-len(columns) // WIDTH), frequent, WIDTH), np.uint16)
-    dense[owners[~rare] // WIDTH, columns.indices[~rare], owners[~rare] % WIDTH] = columns.values[~rare]
-    words = columns.indices[rare]
-    keys = np.sort(words.astype(np.int64) << 32 | owners[rare] << 16 | columns.values[rare])
-    postings = np.zeros((2, len(keys) + v.SHORTS), np.uint16)
-    postings[0, : len(keys)], postings[1, : len(keys)] = keys >> 16 & ONE, keys & ONE
-    starts = offsets_of(np.bincount(words, minlength=columns.dimensions)).astype(np.int32)
-    return ByWord(len(columns), dense, starts, postings)
+    result = ByWord(len(columns), dense, starts, np.zeros((2, starts[-1] + v.SHORTS), np.uint16))
+    _transpose(columns.indptr, columns.indices, columns.values, result, starts.copy())
+    return result
+
+
+@compiled
+def _transpose(
+    indptr: NDArray[np.int64], indices: NDArray[np.int32], values: Scores, result: ByWord, ends: NDArray[np.int32]
+) -> None:
+    for column in range(result.columns):
+        for entry in range(indptr[column], indptr[column + 1]):
+            word, value = np.uint32(indices[np.uint64(entry)]), values[np.uint64(entry)]
+            if word < result.dense.shape[1]:
+                result.dense[column // WIDTH, word, column % WIDTH] = value
+            else:
+                result.postings[0, ends[word]], result.postings[1, ends[word]] = column, value
+                ends[word] += 1
+
+
+class Scoring(NamedTuple):
+    """What one thread needs to score some rows against columns."""
+
+    indptr: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.uint16]
+    columns: ByWord
+    products: NDArray[np.uint16]  # like the postings
+
+
+def make_scoring(rows: Sketches, columns: ByWord) -> Scoring:
+    dense = aligned_zeros(np.uint16, *columns.dense.shape)
+    dense[:] = columns.dense
+    aligned = columns._replace(dense=dense)
+    return Scoring(rows.indptr, rows.indices, rows.values, aligned, np.empty_like(columns.postings))
 
 
 def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
     """All scores, as [row, padded column] for some rows at a time. The array is used again."""
-    dense, width = aligned_zeros(np.uint16, *columns.dense.shape), len(columns.dense) * WIDTH
-    dense[:] = columns.dense
+    scoring, width = make_scoring(rows, columns), len(columns.dense) * WIDTH
     table = aligned_zeros(np.uint16, max(1, TABLE_BYTES // (2 * width)), width)
-    work = dense, columns.starts, columns.postings, np.empty_like(columns.postings), table
     for start in range(0, len(rows), len(table)):
         stop = min(start + len(table), len(rows))
-        _multiply(rows.indptr[start : stop + 1], rows.indices, rows.values, *work)
+        _fill(scoring, start, table[: stop - start])
         yield slice(start, stop), table[: stop - start]
 
 
 @compiled
-def _multiply(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    values: NDArray[np.uint16],
-    dense: NDArray[np.uint16],
-    starts: NDArray[np.int32],
-    postings: NDArray[np.uint16],
-    products: NDArray[np.uint16],
-    table: Scores,
-) -> None:
+def _fill(scoring: Scoring, first: int, table: Scores) -> None:
+    for line in range(len(table)):
+        score_row(scoring, first + line, table, line)
+
+
+@called
+def score_row(scoring: Scoring, row: int, table: Scores, line: int) -> None:
+    """Write a row's scores with all columns into a line of the table."""
+    indptr, indices, values, (_, dense, starts, postings), products = scoring
     zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)
     (groups, frequent, _), second = dense.shape, postings.shape[1]
-    for row in range(len(indptr) - 1):
-        first_rare = indptr[row]
-        for entry in range(indptr[row], indptr[row + 1]):
-            word = np.uint32(indices[np.uint64(entry)])
-            first_rare += word < frequent
-            v.prefetch(postings, np.int64(starts[word]))
-            v.prefetch(postings, second + starts[word])
-            v.prefetch(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
-        for group in range(groups):
-            total = (zeros,)
-            for entry in range(indptr[row], first_rare):
-                offset = (group * frequent + indices[np.uint64(entry)]) * WIDTH
-                total = v.add_scaled_rows(total, dense, offset, values, entry)
-            v.store_rows(table, (row * groups + group) * WIDTH, total)
-        # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
-        count: Any = 0
-        for entry in range(first_rare, indptr[row + 1]):
-            word = np.uint32(indices[np.uint64(entry)])
-            posting, stop = np.int64(starts[word]), np.int64(starts[word + np.uint32(1)])
-            while True:
-                v.store(products, count, v.load(postings, posting, run))
-                weights = v.load(postings, second + posting, run)
-                v.store(products, second + count, v.multiply_add(weights, values[np.uint64(entry)], run))
-                count += min(stop - posting, v.size(run))
-                posting += v.size(run)
-                if posting >= stop:
-                    break
-        for place in range(count):
-            column = products[0, place]
-            table[row, column] = np.minimum(np.int64(table[row, column]) + np.int64(products[1, place]), ONE)
+    first_rare = indptr[row]
+    for entry in range(indptr[row], indptr[row + 1]):
+        word = np.uint32(indices[np.uint64(entry)])
+        first_rare += word < frequent
+        v.prefetch(postings, np.int64(starts[word]))
+        v.prefetch(postings, second + starts[word])
+        v.prefetch(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
+    for group in range(groups):
+        total = (zeros,)
+        for entry in range(indptr[row], first_rare):
+            offset = (group * frequent + indices[np.uint64(entry)]) * WIDTH
+            total = v.add_scaled_rows(total, dense, offset, values, entry)
+        v.store_rows(table, (line * groups + group) * WIDTH, total)
+    # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
+    count: Any = 0
+    for entry in range(first_rare, indptr[row + 1]):
+        word = np.uint32(indices[np.uint64(entry)])
+        posting, stop = np.int64(starts[word]), np.int64(starts[word + np.uint32(1)])
+        while True:
+            v.store(products, count, v.load(postings, posting, run))
+            weights = v.load(postings, second + posting, run)
+            v.store(products, second + count, v.multiply_add(weights, values[np.uint64(entry)], run))
+            count += min(stop - posting, v.size(run))
+            posting += v.size(run)
+            if posting >= stop:
+                break
+    for place in range(count):
+        column = products[0, place]
+        table[line, column] = np.minimum(np.int64(table[line, column]) + np.int64(products[1, place]), ONE)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ from lowbow.engine.task import Stage, Tasks
 from lowbow.geometry.copies import fingerprints
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Sample, distinct_samples
+from lowbow.geometry.kinds import Metric
 from lowbow.job.schema import CurveSettings
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
@@ -21,6 +23,9 @@ from lowbow.stages.weights import Weights, values_of
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record, plain
+
+if TYPE_CHECKING:
+    from lowbow.geometry.metrics import Points
 
 STAGE = Stage("curves", 1)
 
@@ -133,12 +138,12 @@ def read_prints(census: Part) -> NDArray[np.uint64]:
     return np.stack([column.to_numpy() for column in census.table("documents", ["print_high", "print_low"])], axis=1)
 
 
-def read_pieces(census: Part, slots: NDArray[np.int64]) -> list[Curves]:
-    """The curves in some rising slots, part by part. It holds one whole part at a time beside them."""
-    facts, space = census.facts(), space_of(census)
+def _locate(census: Part, slots: NDArray[np.int64]) -> list[tuple[Part, NDArray[np.int64]]]:
+    """The parts that hold some rising slots, and the rows in each."""
+    facts = census.facts()
     starts = offsets_of(np.array(facts["rows"]))
     return [
-        space.curves(Part(census.root, STAGE.name, facts["parts"][index]))[slots[low:high] - starts[index]]
+        (Part(census.root, STAGE.name, facts["parts"][index]), slots[low:high] - starts[index])
         for index, (low, high) in enumerate(pairwise(np.searchsorted(slots, starts)))
         if low < high
     ]
@@ -146,5 +151,20 @@ def read_pieces(census: Part, slots: NDArray[np.int64]) -> list[Curves]:
 
 def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
     """In any order."""
-    order = np.argsort(slots, kind="stable")
-    return concatenate(read_pieces(census, slots[order]))[np.argsort(order)]
+    order, space = np.argsort(slots, kind="stable"), space_of(census)
+    return concatenate([space.curves(part)[rows] for part, rows in _locate(census, slots[order])])[np.argsort(order)]
+
+
+def read_points(census: Part, slots: NDArray[np.int64], metric: Metric) -> "Points":
+    """The embedded curves in some rising slots. It holds one array of one part at a time beside them."""
+    from lowbow.geometry.gathering import gather
+    from lowbow.geometry.metrics import embed_in_place, with_room
+
+    space, pieces = space_of(census), [(part, rows, part.array("indptr")) for part, rows in _locate(census, slots)]
+    indptr = offsets_of(np.concatenate([offsets[rows + 1] - offsets[rows] for _, rows, offsets in pieces]))
+    indices, values, first = np.empty(indptr[-1], np.int32), with_room(indptr[-1], len(space.samples)), 0
+    for part, rows, offsets in pieces:
+        gather(part.array("indices"), offsets, rows, indices[indptr[first] :])
+        gather(part.array("values"), offsets, rows, values[indptr[first] :])
+        first += len(rows)
+    return embed_in_place(Curves(indptr, indices, values, space.n_words, space.samples, space.smoothing), metric)

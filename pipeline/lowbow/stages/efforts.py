@@ -1,15 +1,19 @@
 """Trace what the approximate search would have to do to find each true neighbour of a sample, and choose its effort."""
 
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.analysis.effort import Evidence, choose_effort
-from lowbow.geometry.ranking import places_of
+from lowbow.engine.task import Tasks
+from lowbow.geometry.ranking import best, places_of
+from lowbow.stages.curves import space_of
 from lowbow.stages.indexes import Index, rank_among
+from lowbow.stages.layout import Layout
 from lowbow.stages.recall import TUNING, Truth
-from lowbow.storage.parts import Draft
+from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
@@ -21,7 +25,27 @@ RANKS = 16
 """Of a query's neighbours, at most so many are traced."""
 
 
-def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float) -> Record:
+def plan(tasks: Tasks, truth: Truth, indexes: list[Index], target: float) -> Part:
+    ranks = [tasks.add(rank_sample, truth.layout, truth.sample, x, _room(truth.k)) for x in indexes if x.span.offers]
+    return tasks.add(try_efforts, truth, indexes, ranks, target)
+
+
+def _room(k: int) -> int:
+    """The most candidates that are tried."""
+    return 8 * k + 20
+
+
+def rank_sample(draft: Draft, layout: Layout, sample: Part, index: Index, room: int) -> Record:
+    from lowbow.geometry.metrics import embed
+    from lowbow.geometry.sketches import sketch
+
+    sketches = sketch(embed(space_of(layout.census).curves(sample)[TUNING], layout.metric))
+    rows = np.array(sample.table("queries")["row"].to_numpy()[TUNING])
+    draft.array("keys", rank_among([index], sketches, rows, room))
+    return {}
+
+
+def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], candidates: list[Part], target: float) -> Record:
     rows, k = truth.column("row")[TUNING], truth.k
     neighbors = places_of(truth.nearest()[TUNING, np.unique(np.linspace(0, k - 1, RANKS).astype(int))])
     facts = [index.part.facts() for index in indexes]
@@ -33,8 +57,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     pairs = np.searchsorted(traced, np.stack([np.broadcast_to(rows[:, None], neighbors.shape), neighbors]))
     margins, probes = _read_signposts(indexes, sketches, average, pairs, homes, np.isin(traced, rows))
 
-    room = 8 * k + 20
-    ranked = places_of(rank_among([x for x in indexes if x.span.offers], sketches[pairs[0, :, 0]], rows, room))
+    ranked = places_of(reduce(lambda a, b: best([a, b], _room(k)), (part.array("keys") for part in candidates)))
     ranks = np.array([_ranks(mine, theirs) for mine, theirs in zip(neighbors, ranked, strict=True)])
     related = (ranked >= 0).sum(axis=1)
     evidence = Evidence(neighbors >= 0, margins, ranks, related, ranked.shape[1], probes / cells, cells)

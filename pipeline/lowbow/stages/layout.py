@@ -14,7 +14,7 @@ from lowbow.geometry.kinds import Metric
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
-from lowbow.stages.curves import read_pieces, read_prints, values_per_entry
+from lowbow.stages.curves import read_points, read_prints, values_per_entry
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -92,9 +92,7 @@ class Layout:
         return np.asarray(pa.concat_tables(tables)["row"].to_numpy())
 
     def points(self, span: Span) -> "Points":
-        from lowbow.geometry.metrics import embed
-
-        return embed(read_pieces(self.census, self.column("slot", span)), self.metric)
+        return read_points(self.census, self.column("slot", span), self.metric)
 
 
 def count_pairs(asks: NDArray[np.bool_], offers: NDArray[np.bool_]) -> int:
