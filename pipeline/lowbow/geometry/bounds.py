@@ -69,7 +69,7 @@ def dot_errors(points: Points, number: Number, sign: int) -> Errors:
 def make_bounds(held: Points, streamed: Points, number: Number, degree: int) -> tuple[Bound, Bound]:
     """The lower and the upper bound. A polynomial of higher `degree` makes Fisher's tighter and slower."""
     if held.metric == FISHER:
-        coefficients, slack = _arcsine(degree)
+        coefficients, slack = arcsine(degree)
     else:
         coefficients, slack = np.zeros(degree + 1), 0.0
         coefficients[0] = sqrt(2) if held.metric == EUCLIDEAN else 1.0
@@ -88,7 +88,7 @@ def make_bounds(held: Points, streamed: Points, number: Number, degree: int) -> 
 
 
 @cache
-def _arcsine(degree: int) -> tuple[NDArray[np.float64], float]:
+def arcsine(degree: int) -> tuple[NDArray[np.float64], float]:
     """A polynomial close to 2 asin(sqrt(h / 2)) / sqrt(h) on [0, 1], and its largest relative error."""
 
     def ratio(h: NDArray[np.float64]) -> Any:

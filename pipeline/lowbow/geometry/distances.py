@@ -85,7 +85,7 @@ def _scan(
                         if not marked:
                             marked = True
                             mark(ruler, streamed, row, marked)
-                        distance = np.float32(measure(ruler, streamed, row, held, first + lane, np.inf))
+                        distance = measure(ruler, streamed, row, held, first + lane, np.inf)
                     matrix[rows[row], columns[first + lane]] = distance
                     if triangle:
                         matrix[columns[first + lane], rows[row]] = distance

@@ -5,14 +5,18 @@ were. So a distance is symmetric to the last bit, and exactly zero for equal cur
 """
 
 from math import asin, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
-from lowbow.geometry.jit import called, inlined
+from lowbow.geometry.bounds import arcsine
+from lowbow.geometry.jit import inlined
 from lowbow.geometry.metrics import COSINE, EUCLIDEAN, FISHER, Points
+
+_POLYNOMIAL, _ERROR = arcsine(11)
+_FALLING, _DOUBT = tuple(_POLYNOMIAL[::-1].tolist()), 2 * _ERROR
 
 
 class Ruler(NamedTuple):
@@ -46,9 +50,9 @@ def expect(points: Points, row: int) -> None:
         v.prefetch(points.values, value)
 
 
-@called
-def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int, limit: float) -> float:
-    """The distance from a[i], which is marked, to b[j]. If that is beyond `limit`, it may be given as inf."""
+@inlined
+def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int, limit: float) -> Any:
+    """The distance from a[i], which is marked, to b[j], as float32. If it is beyond `limit`, it may be inf."""
     marks, dots, uses = ruler
     uses[0] += 1
     mine, stop = a.indptr[i] - 1, b.indptr[j + 1]
@@ -73,15 +77,26 @@ def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int, limit: float) ->
             h = max(0.0, a.half_norms[i, sample] + b.half_norms[j, sample] - dots[sample])
             low += a.weights[sample] * np.sqrt(np.float32(2 * h)) * (1 + h * (1 / 12 + h * (3 / 160 + h * (5 / 896))))
         if low > limit + 2e-6:
-            return np.inf
-    distance = 0.0
+            return np.float32(np.inf)
     for sample in range(samples):
         p, q = a.half_norms[i, sample], b.half_norms[j, sample]
         # Lengths that are one only within rounding would decide the ties of documents that share no word.
-        h = max(0.0, 1 - dots[sample] / sqrt(4 * p * q) if a.unit else p + q - dots[sample])
+        dots[sample] = max(0.0, 1 - dots[sample] / sqrt(4 * p * q) if a.unit else p + q - dots[sample])
+    if a.metric == FISHER:  # a polynomial is quicker than the arcsine, and nearly always leaves no doubt in float32
+        near = 0.0
+        for sample in range(samples):
+            ratio = 0.0
+            for coefficient in _FALLING:
+                ratio = ratio * dots[sample] + coefficient
+            near += a.weights[sample] * sqrt(dots[sample]) * ratio
+        if np.float32(near * (1 - _DOUBT)) == np.float32(near * (1 + _DOUBT)):
+            return np.float32(near)
+    distance = 0.0
+    for sample in range(samples):
+        h = dots[sample]
         if a.metric == FISHER:
             h = 2 * asin(sqrt(h / 2))
         elif a.metric != COSINE:
             h = sqrt(2 * h if a.metric == EUCLIDEAN else h)
         distance += a.weights[sample] * h
-    return distance
+    return np.float32(distance)

@@ -180,9 +180,9 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
     v.prefetch(guests.names, np.int64(row))
     expect_list(guests.best, row)
     for line in range(4):
-        v.prefetch(guests.indices, start + 16 * line)
-    for line in range(2):
-        v.prefetch(guests.values, start + 32 * line)
+        v.prefetch_once(guests.indices, start + 16 * line)
+    for line in range(3):
+        v.prefetch_once(guests.values, start + 32 * line)
 
 
 @inlined

@@ -94,7 +94,7 @@ def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners
             expect_list(b.nearest, soon)
             v.prefetch(b.limits, soon)
             v.prefetch(b.places, soon)
-            distance = np.float32(measure(ruler, a.points, i, b.points, j, float(max(a.limits[i], b.limits[j]))))
+            distance = measure(ruler, a.points, i, b.points, j, float(max(a.limits[i], b.limits[j])))
             _offer(a, i, distance, b.places[j])
             _offer(b, j, distance, a.places[i])
         mark(ruler, a.points, i, start == stop)

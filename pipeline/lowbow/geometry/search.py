@@ -29,7 +29,7 @@ from lowbow.geometry.panel import (
     multiply_frequent,
     multiply_rare,
 )
-from lowbow.geometry.ranking import Keys, best
+from lowbow.geometry.ranking import NOBODY, Keys, best
 from lowbow.geometry.screen import (
     Screen,
     Summary,
@@ -137,7 +137,9 @@ def choose_route(held: Block, streamed: Block, k: int) -> Route:
     chosen, least = routes[0], inf
     for route in routes:
         if kernel_cost(route) < least:
-            share = _search(trial, silent, k, route).measured / (len(rows) * len(streamed.places))
+            found = _search(trial, silent, k, route)
+            in_vain = found.measured - np.count_nonzero(found.held != NOBODY)  # any route measures the others
+            share = in_vain / (len(rows) * len(streamed.places))
             if (cost := kernel_cost(route) + share * len(asking)) < least:
                 chosen, least = route, cost
     return chosen

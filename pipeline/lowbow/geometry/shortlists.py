@@ -87,7 +87,7 @@ def _shorten(lists: Shortlists, ruler: Ruler, document: Any, most: Any) -> None:
             expect(lists.others, -waiting[document, 0] & 0xFFFFFFFF)
             row = key & 0xFFFFFFFF
             distance = measure(ruler, lists.points, document, lists.others, row, float(limits[document]))
-            if np.float32(distance) <= limits[document]:
+            if distance <= limits[document]:
                 push(lists.nearest, limits, document, key_of(distance, lists.places[row]))
     if marked:
         mark(ruler, lists.points, document, not marked)

@@ -197,13 +197,23 @@ def store(builder: Any, data: Any, offset: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, data, offset, vector.type), align=2)
 
 
-@_operation(lambda *_: types.none)
-def prefetch(builder: Any, data: Any, offset: Any) -> None:
-    """Start to bring an element into the cache."""
+def _prefetch(builder: Any, data: Any, offset: Any, keep: int) -> None:
     pointer = _address(builder, data, offset, ir.IntType(8))
     signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
     function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # to read, to keep close, as data
+    builder.call(function, [pointer, _INT(0), _INT(keep), _INT(1)])  # to read, as data
+
+
+@_operation(lambda *_: types.none)
+def prefetch(builder: Any, data: Any, offset: Any) -> None:
+    """Start to bring an element into the cache."""
+    _prefetch(builder, data, offset, 3)
+
+
+@_operation(lambda *_: types.none)
+def prefetch_once(builder: Any, data: Any, offset: Any) -> None:
+    """The same for one use, so that it does not push out what is used again and again."""
+    _prefetch(builder, data, offset, 0)
 
 
 @_elementwise
