@@ -11,6 +11,7 @@ import click
 
 from lowbow.cli import finding, reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
+from lowbow.engine.startup import forgo_pandas
 from lowbow.errors import LowbowError
 from lowbow.version import __version__
 
@@ -308,6 +309,8 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage
+    if sys.argv[1:2] in (["run"], ["search"]) and "--help" not in sys.argv:
+        forgo_pandas()
     try:
         lowbow(prog_name="lowbow")
     finally:

@@ -100,9 +100,9 @@ def hear_workers(client: Any) -> None:
 
 
 @contextmanager
-def in_processes(driver: Driver, count: int | None, preload: str | None = None) -> Iterator[Workers]:
-    """`preload` names a module that imports what the tasks will."""
-    forking = sys.platform == "linux" and _start_fork_server(["distributed", *filter(None, [preload])])
+def in_processes(driver: Driver, count: int | None, preload: str = "distributed") -> Iterator[Workers]:
+    """`preload` names a module that imports Dask and what the tasks will."""
+    forking = sys.platform == "linux" and _start_fork_server([preload])
 
     import dask
     from dask.system import CPU_COUNT

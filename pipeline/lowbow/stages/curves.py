@@ -13,7 +13,6 @@ from lowbow.geometry.copies import fingerprints
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Sample, distinct_samples
 from lowbow.geometry.kinds import Metric
-from lowbow.job.schema import CurveSettings
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
@@ -26,6 +25,7 @@ from lowbow.storage.records import Record, plain
 
 if TYPE_CHECKING:
     from lowbow.geometry.metrics import Points
+    from lowbow.job.schema import CurveSettings
 
 STAGE = Stage("curves", 1)
 
@@ -46,7 +46,7 @@ class Space:
 
 
 def plan(
-    root: Location, tokens: list[Part], words: Part, weights: Weights, rows: Selection, settings: CurveSettings
+    root: Location, tokens: list[Part], words: Part, weights: Weights, rows: Selection, settings: "CurveSettings"
 ) -> Tasks:
     """The tasks that build curves, then the census."""
     samples = tuple(distinct_samples(settings.sampling()).values())

@@ -1,10 +1,11 @@
 """Count document frequencies in each part, add them up in a tree, and choose the words at its root."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pyarrow as pa
 
 from lowbow.engine.task import Stage, Task, Tasks
-from lowbow.job.schema import VocabularySettings
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
@@ -15,10 +16,13 @@ from lowbow.storage.records import Record
 from lowbow.text import vocabulary
 from lowbow.text.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from lowbow.job.schema import VocabularySettings
+
 STAGE = Stage("vocabulary", 1)
 
 
-def plan(root: Location, tokens: list[Part], fit: Selection, limits: VocabularySettings) -> Tasks:
+def plan(root: Location, tokens: list[Part], fit: Selection, limits: "VocabularySettings") -> Tasks:
     """The last task writes the vocabulary."""
     tasks, starts = Tasks(STAGE, root), offsets_of(np.array([x["rows"] for x in facts_of(root, tokens)])).tolist()
     parts = [tasks.add(count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
@@ -28,7 +32,7 @@ def plan(root: Location, tokens: list[Part], fit: Selection, limits: VocabularyS
     return tasks
 
 
-def plan_choice(root: Location, counts: list[Part], documents: int, limits: VocabularySettings) -> Task:
+def plan_choice(root: Location, counts: list[Part], documents: int, limits: "VocabularySettings") -> Task:
     return STAGE.task(root, choose_words, counts, documents, limits.min_df, limits.max_df, limits.max_size)
 
 
