@@ -100,18 +100,14 @@ def plan_again(root: Location, manifest: Manifest) -> Task | None:
 def catalog(
     draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, classes: Classes, names: _Names
 ) -> Record:
-    tables = [part.table("rows") for part in parts]
-    file = np.concatenate(
-        [np.array(own, np.int32)[table["member"].to_numpy()] for table, own in zip(tables, files, strict=True)]
-    )
-    rows = pa.concat_tables(tables).drop_columns("member").append_column("file", pa.array(file))
-    slots = np.lexsort((rows["row"].to_numpy(), file))
-    rows = rows.take(slots).combine_chunks()
+    rows = pa.concat_tables(_with_files(part.table("rows"), own) for part, own in zip(parts, files, strict=True))
+    slots = np.lexsort((rows["row"].to_numpy(), rows["file"].to_numpy()))
+    rows = in_order(rows, slots)
     read = len(rows)
 
     if "id" in rows.column_names:
         kept = _distinct(rows, keep_last, names)
-        rows, slots = rows.take(kept), slots[kept]
+        rows, slots = in_order(rows, kept), slots[kept]
     else:
         rows = rows.append_column("id", pa.array(np.arange(read)))
     labels, roles = labels_and_roles(rows, names.files, classes)
@@ -135,6 +131,15 @@ def catalog(
             for role, mask in roles.items()
         },
     }
+
+
+def _with_files(rows: pa.Table, files: list[int]) -> pa.Table:
+    return rows.drop_columns("member").append_column("file", pa.array(files, pa.int32()).take(rows["member"]))
+
+
+def in_order(table: pa.Table, rows: NDArray[np.int64]) -> pa.Table:
+    """Some distinct rows. Mostly they are all, in the order that they have, and then nothing is copied."""
+    return table if len(rows) == len(table) and (rows[1:] > rows[:-1]).all() else table.take(rows)
 
 
 def new_rows(old: Part, new: Part) -> NDArray[np.bool_]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Stage, Tasks
@@ -15,7 +16,7 @@ from lowbow.geometry.kernels import Sample, distinct_samples
 from lowbow.geometry.kinds import Metric
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
-from lowbow.stages.catalog import Selection
+from lowbow.stages.catalog import Selection, in_order
 from lowbow.stages.tokens import read_lengths, read_tokens
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.stages.weights import Weights, values_of
@@ -94,18 +95,19 @@ def write_curves(draft: Draft, curves: Curves) -> None:
 
 def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Selection, space: Space) -> Record:
     slots = rows.slots()
-    documents = pa.concat_tables(part.table("documents") for part in parts).take(slots)
-    tokens, known = documents["tokens"].fill_null(-1).to_numpy(), documents["known_tokens"].to_numpy()
-    places = np.flatnonzero(known == 0)
-    reasons = np.sign(tokens[places]) + 1
+    documents = in_order(pa.concat_tables(part.table("documents") for part in parts), slots)
+    empty = pc.equal(documents["known_tokens"], 0)
+    places = np.flatnonzero(empty.to_numpy())
+    reasons = np.sign(documents["tokens"].filter(empty).fill_null(-1).to_numpy()) + 1
+    tokens, known, entries = (pc.sum(documents[x], min_count=0).as_py() for x in ("tokens", "known_tokens", "entries"))
     draft.table("documents", documents.append_column("slot", pa.array(slots)))
     draft.table("skipped", pa.table({"place": places, "reason": pa.array(REASONS).take(reasons)}))
     return {
-        "documents": len(known) - len(places),
+        "documents": len(documents) - len(places),
         "skipped": len(places),
         "reasons": {REASONS[code]: int(count) for code, count in enumerate(np.bincount(reasons)) if count},
-        "unknown_share": 1 - int(known.sum()) / max(1, int(tokens[tokens > 0].sum())),
-        "entries": int(documents["entries"].to_numpy().sum()),
+        "unknown_share": 1 - known / max(1, tokens),
+        "entries": entries,
         "parts": [part.key for part in parts],
         "rows": counts,
         "space": plain(space),

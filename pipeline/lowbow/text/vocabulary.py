@@ -70,8 +70,8 @@ def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
 
 
 def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
-    counts = pa.concat_tables(tables).combine_chunks()
-    encoded = counts["word"].combine_chunks().dictionary_encode()
+    counts = pa.concat_tables(tables)
+    encoded = counts["word"].dictionary_encode().combine_chunks()
     sums = np.bincount(encoded.indices.to_numpy(), counts["document_frequency"].to_numpy())
     return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
 
