@@ -104,6 +104,17 @@ def test_a_word_that_is_shared_but_weighs_next_to_nothing_still_ranks_first(rout
     assert nearest_neighbors(vectorize(documents, weighting="none"), k=2)[1][[0, 7]].tolist() == [[7, 1], [0, 1]]
 
 
+def test_fisher_distances_round_as_the_arcsine_does():
+    """The polynomial alone would round a few of these the other way, and stored lists would not match new ones."""
+    curves = vectorize([f"the {text}" for text in texts(700, words=200)], sigma=np.inf)
+    points, (distances, indices) = embed(curves, "fisher"), nearest_neighbors(curves, k=699)
+    roots = np.zeros((700, points.dimensions))
+    roots[np.repeat(np.arange(700), np.diff(points.indptr)), points.indices] = points.values[:, 0]
+    roots /= np.linalg.norm(roots, axis=1, keepdims=True)
+    angles = np.arccos(np.take_along_axis(roots @ roots.T, indices, axis=1).clip(max=1))
+    assert_array_equal(distances[angles > 0.1], angles[angles > 0.1].astype(np.float32))
+
+
 def test_a_k_larger_than_the_corpus_returns_what_there_is():
     distances, indices = nearest_neighbors(vectorize(["a b", "", "a"]), k=3)
     assert indices.tolist() == [[2, -1, -1], [-1, -1, -1], [0, -1, -1]]
@@ -152,7 +163,7 @@ import numpy as np, reference, lowbow
 from corpus import texts
 from lowbow.geometry import vectors
 {}
-import numpy as np
+from geometry import test_standings
 from lowbow.geometry import metrics, sketches
 curves = lowbow.LowbowVectorizer(min_df=1).fit_transform(texts(150))
 assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).all()
@@ -161,6 +172,7 @@ dense = np.zeros((len(rows), rows.dimensions), np.int64)
 dense[rows.owners(), rows.indices] = rows.values
 [(_, table)] = sketches.scores(rows, sketches.by_word(rows))
 assert (table[:, :150] == np.minimum([(row * dense >> 16).sum(axis=1) for row in dense], 65535)).all()
+test_standings.test_a_list_keeps_the_least_keys_in_order_and_once(22)
 print(vectors.REGISTER)
 """
 

@@ -58,7 +58,7 @@ def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     # What a word weighs in the first cell that it is dropped from, it may weigh in any. Only half of that counts.
     crowded = np.bincount(words) > cells_per_word
     crowded[:COMMON] = False
-    lists = np.cumsum(crowded) * crowded  # list 0 stays zeros
+    lists = np.where(crowded, np.cumsum(crowded), 0)  # list 0 stays zeros
     heaviest = np.zeros((crowded.sum() + 1, cells_per_word + 1), np.uint16)
     _keep_heaviest(words, values, lists, heaviest)
     cut = heaviest[lists, -1].take(words)
@@ -112,8 +112,27 @@ def _keep_heaviest(
 
 def baselines(sketches: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:
     """Each document's score with the `average` signpost over the common words: what says nothing about a cell."""
-    weights = np.array([*average / 65536, 0], np.float32).take(sketches.indices, mode="clip")
-    return np.add.reduceat(weights * sketches.values, sketches.indptr[:-1]).astype(np.int64)
+    sums = np.empty(len(sketches), np.int64)
+    _weigh(sketches.indptr, sketches.indices, sketches.values, average / np.float64(65536), sums)
+    return sums
+
+
+@compiled
+def _weigh(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: NDArray[np.uint16],
+    weights: NDArray[np.float64],
+    sums: NDArray[np.int64],
+) -> None:
+    for row in range(len(sums)):
+        total = 0.0
+        for entry in range(indptr[row], indptr[row + 1]):
+            word = np.uint32(indices[np.uint64(entry)])
+            if word >= len(weights):
+                break
+            total += weights[word] * values[np.uint64(entry)]
+        sums[row] = total
 
 
 def thresholds(sketches: Sketches, average: NDArray[np.float32], margin: int) -> NDArray[np.uint16]:

@@ -1,5 +1,7 @@
 """Add up each document's weighted tokens, word by word and sample by sample."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,11 +18,7 @@ def histograms(
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
     """The `indptr`, `indices` and `values` of curves."""
     offsets, places = offsets_of(lengths), np.array(tokens, np.int32)
-    keys = np.repeat(np.arange(len(lengths)) << 32, lengths) | tokens
-    keys.sort()
-    indptr, words = np.zeros_like(offsets), np.empty(len(tokens), np.int32)
-    _number(offsets, keys, np.empty(len(word_weights), np.int32), places, indptr, words)
-    indices = words[: indptr[-1]].copy()
+    indptr, indices = _distinct(offsets, places, len(word_weights))
 
     # A token's weight depends only on its place and the document's length: one table serves each length.
     distinct = np.unique(lengths[lengths > 0])
@@ -32,24 +30,71 @@ def histograms(
     return indptr, indices, values
 
 
+def _distinct(offsets: NDArray[np.int64], tokens: NDArray[np.int32], words: int) -> tuple[Any, Any]:
+    """Each document's distinct words, rising. Its tokens become places in that list."""
+    marks, ends, indptr = np.zeros(words, np.int32), np.zeros(words + 1, np.int64), np.zeros_like(offsets)
+    indices, documents = np.empty(len(tokens) + 1, np.int32), np.empty(len(tokens), np.int32)
+    _list_words(offsets, tokens, marks, indptr, indices, ends)
+    _sort_words(indptr, indices, np.cumsum(ends, out=ends), documents, indptr.copy())
+    _number(offsets, indptr, indices, marks, tokens)
+    return indptr, indices[: indptr[-1]].copy()
+
+
+@compiled
+def _list_words(
+    offsets: NDArray[np.int64],
+    tokens: NDArray[np.int32],
+    marks: NDArray[np.int32],
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    counts: NDArray[np.int64],
+) -> None:
+    """As they first occur. Each word's documents are counted at the place after its own."""
+    end = 0
+    for row in range(len(offsets) - 1):
+        for token in range(offsets[row], offsets[row + 1]):
+            word = np.uint32(tokens[np.uint64(token)])
+            new = marks[word] <= row
+            indices[np.uint64(end)], marks[word] = word, row + 1
+            counts[word + np.uint32(1)] += new
+            end += new
+        indptr[row + 1] = end
+
+
+@compiled
+def _sort_words(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    by_word: NDArray[np.int64],
+    documents: NDArray[np.int32],
+    by_document: NDArray[np.int64],
+) -> None:
+    """By transposing twice. The two `by_` arrays go from each list's start to its end."""
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            own = np.uint32(indices[np.uint64(entry)])
+            documents[np.uint64(by_word[own])] = row
+            by_word[own] += 1
+    start = 0
+    for word in range(len(by_word) - 1):
+        for posting in range(start, by_word[word]):
+            document = np.uint32(documents[np.uint64(posting)])
+            indices[np.uint64(by_document[document])] = word
+            by_document[document] += 1
+        start = by_word[word]
+
+
 @compiled
 def _number(
     offsets: NDArray[np.int64],
-    keys: NDArray[np.int64],
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
     marks: NDArray[np.int32],
     tokens: NDArray[np.int32],
-    indptr: NDArray[np.int64],
-    words: NDArray[np.int32],
 ) -> None:
-    """List each document's distinct words from its sorted keys, and turn its tokens into places in that list."""
     for row in range(len(offsets) - 1):
-        count, last = 0, -1
-        for token in range(offsets[row], offsets[row + 1]):
-            word = keys[np.uint64(token)] & 0xFFFFFFFF
-            count += word != last
-            last = words[np.uint64(indptr[row] + count - 1)] = word
-            marks[np.uint64(word)] = count - 1
-        indptr[row + 1] = indptr[row] + count
+        for entry in range(indptr[row], indptr[row + 1]):
+            marks[np.uint32(indices[np.uint64(entry)])] = entry - indptr[row]
         for token in range(offsets[row], offsets[row + 1]):
             tokens[np.uint64(token)] = marks[np.uint32(tokens[np.uint64(token)])]
 

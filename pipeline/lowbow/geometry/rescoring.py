@@ -54,26 +54,27 @@ def _pairs(asking: Finalists, offering: Finalists) -> Rows:
 
 @compiled
 def _list_pairs(candidates: Rows, first_name: int, documents: int, pairs: Rows) -> int:
-    count = 0
+    count: Any = 0
     for document in range(len(candidates)):
         for slot in range(candidates.shape[1]):
             row = candidates[document, slot] - first_name
             pairs[0, np.uint64(count)], pairs[1, np.uint64(count)] = document, row
             count += np.uint64(row) < np.uint64(documents)
-    return count
+    return int(count)
 
 
 @compiled
 def _group(mine: Rows, theirs: Rows, met: Rows, ends: NDArray[np.int64], partners: Rows) -> None:
     """Sort `theirs` by `mine` into `partners`, without repeats. `ends` goes from each group's start to its end."""
     for index in range(len(mine)):
-        document = np.uint32(mine[index])
-        partners[np.uint64(ends[document])] = theirs[index]
-        ends[document] += 1
+        own = np.uint32(mine[index])
+        partners[np.uint64(ends[own])] = theirs[index]
+        ends[own] += 1
     start = kept = 0
     for document in range(len(ends) - 1):
         for index in range(start, ends[document]):
-            partners[np.uint64(kept)] = partner = np.uint32(partners[np.uint64(index)])
+            partner = np.uint32(partners[np.uint64(index)])
+            partners[np.uint64(kept)] = partner
             kept += met[partner] != document
             met[partner] = document
         start, ends[document] = ends[document], kept
@@ -88,7 +89,7 @@ def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners
             continue
         mark(ruler, a.points, i, start < stop)
         for index in range(start, stop):
-            j, soon = np.int64(partners[index]), np.int64(partners[min(index + 2, last)])
+            j, soon = int(partners[index]), int(partners[min(index + 2, last)])
             v.prefetch(b.points.indptr, np.int64(partners[min(index + 4, last)]))
             expect(b.points, soon)
             expect_list(b.nearest, soon)

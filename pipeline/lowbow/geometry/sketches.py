@@ -144,7 +144,7 @@ def _fill(scoring: Scoring, first: int, table: Scores) -> None:
 
 
 @called
-def score_row(scoring: Scoring, row: int, table: Scores, line: int) -> None:
+def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
     """Write a row's scores with all columns into a line of the table."""
     indptr, indices, values, (_, dense, starts, postings), products = scoring
     zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)

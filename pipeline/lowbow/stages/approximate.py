@@ -18,7 +18,7 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
         sides = [(found, indexes[found.span]) for found in (resident, *partners)]
         return tasks.add(probe_blocks, effort, sides[0], sides[1:])
 
-    found = plan_meetings(tasks, no_lists(spans), waves(spans), room, probing)
+    found = plan_meetings(tasks, no_lists(spans), waves(spans, 2), room, probing)
     offering = [indexes[span] for span in spans if span.offers]
     candidates = {span: tasks.add(name_candidates, x, indexes[span], offering, k, room) for span, x in found.items()}
 

@@ -1,10 +1,10 @@
-"""Loads what most tasks otherwise load when they first need it. Local workers fork from a process that imported this."""
+"""Loads what most tasks would load on first use. Local workers fork from a process that imported this."""
 
 from importlib import import_module
 
 from lowbow.engine.startup import preloading
 
 with preloading():
-    for module in "lowbow.stages.neighbors", "lowbow.geometry.search", "scipy.special", "numcodecs":
+    for module in "lowbow.stages.neighbors", "lowbow.geometry.search", "scipy.special", "scipy.sparse", "numcodecs":
         import_module(module)
     import_module("lowbow.geometry.jit").warm_up()

@@ -60,12 +60,14 @@ class Vocabulary:
 
 def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
     """The `document_frequency` of each `word` that occurs, in all documents or `among` some."""
-    lengths = np.diff(tokens.offsets)
-    pairs = np.repeat(np.arange(len(tokens)) << 32, lengths) | tokens.ids
+    from scipy.sparse import csr_array
+
     if among is not None and not among.all():
-        pairs = pairs[np.repeat(among, lengths)]
-    pairs.sort()
-    counts = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(tokens.words))
+        tokens = tokens.take(np.flatnonzero(among))
+    shape = len(tokens), len(tokens.words)
+    by_word = csr_array((np.ones(len(tokens.ids), bool), tokens.ids, tokens.offsets), shape).tocsc()
+    by_word.sum_duplicates()
+    counts = np.diff(by_word.indptr).astype(np.int64)
     return pa.table({"word": tokens.words, "document_frequency": counts}).filter(counts > 0)
 
 
