@@ -154,6 +154,17 @@ def test_import_and_help_load_nothing_heavy(code):
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 
+def test_a_run_and_its_workers_leave_pandas_alone(news):
+    Path("trap/pandas").mkdir(parents=True)
+    Path("trap/pandas/__init__.py").write_text("open('imported', 'w')")
+    subprocess.run(
+        [sys.executable, "-m", "lowbow", "run", news, "--workers", "1"],
+        env={**os.environ, "PYTHONPATH": str(Path("trap").absolute())},
+        check=True,
+    )
+    assert not Path("imported").exists()
+
+
 def test_twenty_newsgroups_on_two_workers(shared):
     done = command("run", shared("corpora/20news.parquet"), "--store", "news.lowbow", "--workers", 2)
     assert (done.returncode, done.stderr.splitlines()[0]) == (0, "Starting 2 Dask workers.")

@@ -130,6 +130,12 @@ def test_files_may_differ_in_width_and_hold_only_nulls():
     assert store.predictions().to_pylist()[-1] == {"id": 4, "label": None, "predicted": 1, "score": 1}
 
 
+def test_nan_in_a_list_of_labels_is_no_class():
+    labels = [[1.0, float("nan")], [float("nan"), 1.0], None]
+    store = lowbow.run(write("a.parquet", {"text": ["a b", "a b b", "a a b"], "label": labels}))
+    assert store.predictions()["predicted"].to_pylist() == [[1.0]] * 3
+
+
 @pytest.mark.parametrize(
     ("second", "message"),
     [

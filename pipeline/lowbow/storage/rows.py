@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lowbow.errors import InputError
+from lowbow.ragged import offsets_of
 from lowbow.storage import formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT
@@ -88,7 +89,14 @@ def _convert(array: pa.Array, kind: pa.DataType, place: _Place, replace_invalid:
             f'Column "{place.column}" of {place.path} does not fit {kind}, its type in the other files ({error}). '
             "Write it with one type in every file."
         ) from error
-    return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(kind) else array
+    return _without_nan(array)
+
+
+def _without_nan(array: pa.Array) -> pa.Array:
+    if is_list(array.type) and pa.types.is_floating(array.type.value_type):
+        offsets = offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
+        return pa.LargeListArray.from_arrays(offsets, _without_nan(array.flatten()), mask=array.is_null())
+    return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array
 
 
 def _decode(raw: pa.Array, kind: pa.DataType, place: _Place, replace_invalid: bool) -> pa.Array:
