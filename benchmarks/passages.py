@@ -45,7 +45,8 @@ def run(corpus: str, workers: int, *options: str) -> dict[str, float]:
     busy = sum(x["seconds"] for x in receipts())
     computing = sum(x["seconds"] - x["storage_seconds"] for x in receipts() if x["task"] != "copy_rows")
     shares = {"storage": (busy - computing) / (workers * whole), "waiting": 1 - busy / (workers * whole)}
-    return {"whole": whole, "search": summary["stages"]["neighbors"]["seconds"], **shares, **summary["search"]}
+    seconds = {"whole": whole, "search": summary["stages"]["neighbors"]["seconds"], "tasks": busy}
+    return {**seconds, **shares, **summary["search"]}
 
 
 def main(rounds: int = 3) -> None:
@@ -64,7 +65,8 @@ def main(rounds: int = 3) -> None:
         best, against = min(some, key=lambda x: x["whole"]), "exact" if "recall" in name else "exact, one worker"
         ratios = [f"{x} {seconds:.1f} s ({times[against][x] / seconds:.2f}x)" for x, seconds in times[name].items()]
         print(
-            f"  {name}: {', '.join(ratios)}; storage {best['storage']:.1%}, start-up and waiting {best['waiting']:.1%}"
+            f"  {name}: {', '.join(ratios)}; tasks {best['tasks']:.1f} s, "
+            f"storage {best['storage']:.1%}, start-up and waiting {best['waiting']:.1%}"
         )
         if best["method"] == "approximate":
             print(

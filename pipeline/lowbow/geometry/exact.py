@@ -17,6 +17,7 @@ from lowbow.geometry.metrics import COSINE, EUCLIDEAN, FISHER, Points
 
 _POLYNOMIAL, _ERROR = arcsine(11)
 _FALLING, _DOUBT = tuple(_POLYNOMIAL[::-1].tolist()), 2 * _ERROR
+"""The polynomial's coefficients, and more than its relative error."""
 
 
 class Ruler(NamedTuple):

@@ -77,7 +77,7 @@ def probe(a: Cells, b: Cells) -> None:
         masks = np.empty((len(hosts.signposts.dense), len(guests.sketches)), np.int64)
         line = aligned_zeros(np.uint16, 1, len(masks) * WIDTH)
         _choose(make_scoring(guests.sketches, hosts.signposts), guests.thresholds, line, masks)
-        if a is b:
+        if a is b:  # and not again
             masks[everyone // CELL // WIDTH, everyone] &= ~(np.int64(1) << everyone // CELL % WIDTH)
         for first, mask in zip(range(0, hosts.signposts.columns, WIDTH), masks, strict=True):
             starts = np.arange(WIDTH) * len(mask)
@@ -189,6 +189,5 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
 def _offer(lists: Candidates, document: Any, name: Any, score: Any) -> None:
     if lists.room and name != lists.names[document]:
         insert(lists.best, document, (ONE - np.int64(score)) << 32 | name)
-        lists.gates[document] = max(
-            lists.gates[document], ONE - (lists.best[document, np.uint64(lists.room - 1)] >> 32)
-        )
+        last = lists.best[document, np.uint64(lists.room - 1)]
+        lists.gates[document] = max(lists.gates[document], ONE - (last >> 32))

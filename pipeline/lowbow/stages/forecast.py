@@ -33,7 +33,7 @@ from lowbow.storage.parts import Part
 from lowbow.storage.records import Record, plain
 from lowbow.storage.rows import Extent
 
-IDLE_BYTES = 330e6
+IDLE_BYTES = 290e6
 """A worker with its libraries. This and the factors below are fitted to the runs in docs/benchmarks.md."""
 
 
