@@ -154,15 +154,16 @@ def test_import_and_help_load_nothing_heavy(code):
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 
-def test_a_run_and_its_workers_leave_pandas_alone(news):
-    Path("trap/pandas").mkdir(parents=True)
-    Path("trap/pandas/__init__.py").write_text("open('imported', 'w')")
-    subprocess.run(
-        [sys.executable, "-m", "lowbow", "run", news, "--workers", "1"],
-        env={**os.environ, "PYTHONPATH": str(Path("trap").absolute())},
-        check=True,
-    )
-    assert not Path("imported").exists()
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import lowbow.cli, atexit; atexit.register(tell); lowbow.cli.main()",
+        "import lowbow.stages.preload, pyarrow; pyarrow.array([1]); tell()",
+    ],
+)
+def test_a_run_and_a_worker_start_without_pandas(news, code):
+    script = f"import sys; tell = lambda: print('pandas' in sys.modules); {code}; import pandas"
+    assert subprocess.check_output([sys.executable, "-c", script, "run", news], text=True).endswith("False\n")
 
 
 def test_twenty_newsgroups_on_two_workers(shared):

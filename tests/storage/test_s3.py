@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -183,6 +184,33 @@ def test_a_passing_refusal_is_tried_again_and_a_lasting_one_is_not_blamed_on_the
         run(corpus)
 
 
+BREAKING = """
+import gc, os, socket, threading
+from concurrent.futures import ThreadPoolExecutor
+from lowbow.storage import s3
+
+def hang_up():
+    while True:
+        server.accept()[0].close()
+
+server = socket.create_server(("127.0.0.1", 0))
+threading.Thread(target=hang_up, daemon=True).start()
+os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{server.getsockname()[1]}"
+s3._filesystem().retries = 1
+with ThreadPoolExecutor(20) as pool:
+    writes = [pool.submit(s3.write, s3.Url("bucket/key"), b"a") for _ in range(200)]
+print(*{type(write.exception()).__name__ for write in writes})
+del writes
+gc.collect()
+"""
+
+
+def test_connections_that_break_as_they_open_print_no_traceback():
+    environment = os.environ | AWS | {"AWS_MAX_ATTEMPTS": "1"}
+    done = subprocess.run([sys.executable, "-c", BREAKING], env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("UnreachableError\n", "")
+
+
 def test_a_run_outlasts_an_outage_or_says_so_and_resumes(bucket, s3_server, launch, monkeypatch):
     corpus, drivers = put(f"{bucket}/a.parquet", messages(300), row_group_size=50), {}
     options = {"stderr": subprocess.PIPE, "stdout": subprocess.PIPE, "env": os.environ | {"AWS_MAX_ATTEMPTS": "1"}}
@@ -198,7 +226,7 @@ def test_a_run_outlasts_an_outage_or_says_so_and_resumes(bucket, s3_server, laun
             driver.send_signal(signal.SIGCONT)
         assert any("does not answer" in line for line in patient.stderr)
         log = hasty.communicate(timeout=100)[1]
-        assert (hasty.returncode, "does not answer" in log, "Traceback" in log) == (1, True, False)
+        assert (hasty.returncode, "does not answer" in log, "Traceback" in log) == (1, True, False), log
     finally:
         s3_server.start()
     assert json.loads(patient.communicate(timeout=300)[0])["documents"] == 300

@@ -37,7 +37,20 @@ def _filesystem() -> Any:
     import s3fs
 
     # Others change the store while we look. With concurrency, s3fs asks for an object's size before each read.
-    return s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=1)
+    filesystem = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=1)
+    filesystem.loop.set_exception_handler(_report_unless_cut_off)
+    return filesystem
+
+
+def _report_unless_cut_off(loop: Any, context: dict[str, Any]) -> None:
+    """When a connection breaks, aiohttp may drop a failed task, and asyncio would print its traceback.
+
+    The request itself fails too, and that is reported.
+    """
+    from aiohttp import ClientError
+
+    if not isinstance(context.get("exception"), ClientError | ConnectionError):
+        loop.default_exception_handler(context)
 
 
 @dataclass(frozen=True)
