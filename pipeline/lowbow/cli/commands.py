@@ -309,7 +309,7 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage
-    if sys.argv[1:2] in (["run"], ["search"]) and "--help" not in sys.argv:
+    if sys.argv[1:2] in (["run"], ["search"]) and {"-h", "--help"}.isdisjoint(sys.argv):
         forgo_pandas()
     try:
         lowbow(prog_name="lowbow")

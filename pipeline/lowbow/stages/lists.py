@@ -27,7 +27,7 @@ class Found:
     parts: tuple[Part, ...] | None
 
     def read(self, width: int) -> Keys:
-        """In order."""
+        """In order. A key may be in two parts: a settled block meets again old neighbours that are searched afresh."""
         from lowbow.geometry.standings import absorb
 
         keys = np.full((len(self.span), width), NOBODY)
