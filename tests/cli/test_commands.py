@@ -166,6 +166,27 @@ def test_a_run_and_a_worker_start_without_pandas(news, code):
     assert subprocess.check_output([sys.executable, "-c", script, "run", news], text=True).endswith("False\n")
 
 
+def test_a_second_run_loads_its_kernels_without_the_rest_of_the_compiler(news):
+    run(news, "first")
+    script = f"import sys, lowbow; lowbow.run('{news}'); print({{'numba', 'numba.np.arraymath'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'numba'}\n"
+
+
+def test_workers_that_turn_out_to_be_needless_leave_no_process_at_work():
+    script = """
+import atexit, psutil, lowbow.cli
+atexit.register(lambda: print([child.wait(60) for child in children]))
+children, job = [], lowbow.cli.commands._job
+def spy(**options):
+    children.append(psutil.Process().children()[-1])
+    return job(**options)
+lowbow.cli.commands._job = spy
+lowbow.cli.main()
+"""
+    done = subprocess.run([sys.executable, "-c", script, "run", "no.parquet", "--workers=2"], capture_output=True)
+    assert (done.returncode, done.stdout) == (2, b"[<Negsignal.SIGKILL: -9>]\n")
+
+
 def test_twenty_newsgroups_on_two_workers(shared):
     done = command("run", shared("corpora/20news.parquet"), "--store", "news.lowbow", "--workers", 2)
     assert (done.returncode, done.stderr.splitlines()[0]) == (0, "Starting 2 Dask workers.")

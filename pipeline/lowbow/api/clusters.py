@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
-from lowbow.engine import batch, remote, workers
+from lowbow.engine import batch, forking, remote, workers
 from lowbow.engine.task import Driver
 from lowbow.job.schema import ClusterSettings, Job, is_address
 from lowbow.storage.files import expanded
@@ -27,7 +27,7 @@ def choose_workers(
     groups = [group for file in files for group in file.groups]
     large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
     if processes and (cluster.workers or large):
-        return workers.in_processes(driver, cluster.workers, "lowbow.stages.preload")
+        return workers.in_processes(driver, cluster.workers, forking.PRELOAD)
     return workers.in_threads(driver, cluster.workers)
 
 

@@ -5,6 +5,7 @@ import json
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -71,16 +72,29 @@ def _job_options(command: Callable[..., None]) -> Callable[..., None]:
 @lowbow.command()
 @_job_options
 @click.option("--submission", type=int, hidden=True)
-def run(until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **job: Any) -> None:
+@click.pass_obj
+def run(
+    alone: bool, until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **options: Any
+) -> None:
     """Turn a corpus into curves, neighbours and scores.
 
     CORPUS_OR_JOB is a Parquet, CSV, TSV or JSON Lines file, a folder of those or of text files, a quoted glob, an s3://
     URL, or a job file (.toml). Only what the store lacks is computed, so the same command resumes a run.
     """
+    from lowbow.engine.forking import head_start
+
     if dry_run:
-        _forecast(_job(**job), until, refit, as_json)
+        _forecast(_job(**options), until, refit, as_json)
         return
-    summary = _execute(_job(**job), until=until, refit=refit, submission=submission)
+    with ExitStack() as early:
+        if alone and options["workers"]:
+            early.enter_context(head_start())
+        if alone:
+            forgo_pandas()
+        job = _job(**options)
+        if job.cluster.kind != "local" or job.cluster.scheduler:
+            early.close()
+        summary = _execute(job, until=until, refit=refit, submission=submission)
     _show(summary, reports.run_report(summary), as_json)
 
 
@@ -169,11 +183,14 @@ def export(store: str, table: str, out: str, new: bool, since: int | None, max_d
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Name its columns or its encoding.")
 @click.option("-k", type=int, default=10, show_default=True, help="Hits for each.")
 @_json
-def search(store: str, k: int, assignments: tuple[str, ...], as_json: bool, **query: str | None) -> None:
+@click.pass_obj
+def search(alone: bool, store: str, k: int, assignments: tuple[str, ...], as_json: bool, **query: str | None) -> None:
     """Show the documents that are nearest to an id, a text or the rows of another corpus."""
     from lowbow.api.store import open_store
     from lowbow.job.loading import parse_assignments
 
+    if alone:
+        forgo_pandas()
     with showing_progress():
         hits = open_store(store).search(k=k, settings=parse_assignments(assignments), **query).to_pylist()
     _show({"hits": hits}, [] if as_json else finding.hits_report(hits), as_json)
@@ -309,9 +326,7 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage
-    if sys.argv[1:2] in (["run"], ["search"]) and {"-h", "--help"}.isdisjoint(sys.argv):
-        forgo_pandas()
     try:
-        lowbow(prog_name="lowbow")
+        lowbow(prog_name="lowbow", obj=True)  # the process is lowbow's alone
     finally:
         gc.freeze()  # nor need they be searched on the way out

@@ -21,8 +21,9 @@ from pathlib import Path
 from typing import Any
 
 from lowbow.engine import slurm
+from lowbow.engine.forking import ENVIRONMENT
 from lowbow.engine.task import Driver
-from lowbow.engine.workers import ENVIRONMENT, SETTINGS, Workers, hear_workers, submitter
+from lowbow.engine.workers import SETTINGS, Workers, hear_workers, submitter
 from lowbow.errors import InputError, LowbowError, choices
 
 log = logging.getLogger(__name__)

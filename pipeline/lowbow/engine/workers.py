@@ -4,19 +4,17 @@ import logging
 import math
 import os
 import secrets
-import signal
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
-from multiprocessing import resource_tracker
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
 
@@ -26,16 +24,6 @@ MOST_THREADS = 8
 """Python's own share of a task stops more threads from helping."""
 
 WORKER_BYTES = 2 << 30
-
-ENVIRONMENT = {
-    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
-    # Dask would have glibc return freed memory at once, and each new array would then wait for fresh pages.
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_ARENA_MAX": "1",  # or each of Zarr's threads would keep as much for itself
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages where Linux offers them: a search reads all over memory
-}
-"""Of a worker that lowbow starts."""
 
 SETTINGS: dict[str, Any] = {
     # Workers hold no results, so there is nothing to spill, and one that paused would never resume.
@@ -103,7 +91,7 @@ def hear_workers(client: Any) -> None:
 @contextmanager
 def in_processes(driver: Driver, count: int | None, preload: str = "distributed") -> Iterator[Workers]:
     """`preload` names a module that imports Dask and what the tasks will."""
-    forking = sys.platform == "linux" and _start_fork_server([preload])
+    forking = start_fork_server(preload)
 
     import dask
     from dask.system import CPU_COUNT
@@ -116,7 +104,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
-        with _children_deaf_to_ctrl_c():
+        with children_deaf_to_ctrl_c():
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
@@ -139,39 +127,6 @@ def _let_restarts_finish(client: Any, count: int) -> None:
     """Dask fails to close a worker that it is just restarting, and its error would take the place of the run's own."""
     with suppress(OSError):  # a timeout is one
         client.wait_for_workers(count, timeout=5)
-
-
-def _start_fork_server(modules: list[str]) -> bool:
-    """It imports once for all workers, and does so while the driver starts the scheduler."""
-    from multiprocessing import forkserver
-
-    # Left to itself it would look for modules in the working folder first, and not where the driver does.
-    before, paths = dict(os.environ), {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    os.environ.update({**ENVIRONMENT, **before, **paths})
-    forkserver.set_forkserver_preload(modules)
-    try:
-        with _children_deaf_to_ctrl_c():
-            forkserver.ensure_running()
-    except OSError:  # a long TMPDIR leaves no room for the name of its socket
-        return False
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
-    return True
-
-
-@contextmanager
-def _children_deaf_to_ctrl_c() -> Iterator[None]:
-    """A terminal sends Ctrl-C to the workers too, and each would print a traceback. The driver stops them."""
-    if os.name != "posix":
-        yield
-        return
-    resource_tracker.ensure_running()  # starting it would undo the mask
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # threads and processes inherit this
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _log_notices() -> None:

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 from llvmlite import binding
 from numba.core import event
-from numba.core.registry import cpu_target
+from numba.core.caching import FunctionCache
 
 from lowbow.geometry.vectors import FEATURES
 
@@ -44,9 +44,23 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _Announcer())
 
 
-def warm_up() -> None:
-    """Load the parts of numba that it otherwise loads with the first kernel."""
-    cpu_target.target_context.refresh()
+class _Loader:
+    """A numba context, as far as loading machine code needs one.
+
+    numba would first `refresh` it, which imports the rest of the compiler and scipy.linalg in a quarter of a second.
+    Compiling does that for itself.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return (lambda: None) if name == "refresh" else getattr(self._context, name)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return super().load_overload(sig, _Loader(target_context))
 
 
 def compiled(function: Function) -> Function:
@@ -62,8 +76,8 @@ def compiled(function: Function) -> Function:
         twin = FunctionType(function.__code__, function.__globals__)
         twin.__qualname__ += "_" + xxhash.xxh3_64_hexdigest(_SOURCES + _TARGET + repr(kinds).encode())
         dispatcher = numba.njit(**_OPTIONS)(twin)
-        with suppress(RuntimeError):
-            dispatcher.enable_caching()
+        with suppress(RuntimeError):  # no place to write
+            dispatcher._cache = _Cache(twin)
         return dispatcher
 
     @wraps(function)

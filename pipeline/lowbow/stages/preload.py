@@ -7,4 +7,3 @@ from lowbow.engine.startup import preloading
 with preloading():
     for module in "lowbow.stages.neighbors", "lowbow.geometry.search", "scipy.special", "scipy.sparse", "numcodecs":
         import_module(module)
-    import_module("lowbow.geometry.jit").warm_up()
