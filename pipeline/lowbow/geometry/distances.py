@@ -85,7 +85,7 @@ def _scan(
                         if not marked:
                             marked = True
                             mark(ruler, streamed, row, marked)
-                        distance = measure(ruler, streamed, row, held, first + lane, np.inf)
+                        distance = measure(ruler, streamed, row, held, first + lane)
                     matrix[rows[row], columns[first + lane]] = distance
                     if triangle:
                         matrix[columns[first + lane], rows[row]] = distance

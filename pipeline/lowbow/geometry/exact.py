@@ -16,7 +16,7 @@ from lowbow.geometry.jit import inlined
 from lowbow.geometry.metrics import COSINE, EUCLIDEAN, FISHER, Points
 
 _POLYNOMIAL, _ERROR = arcsine(11)
-_FALLING, _DOUBT = tuple(_POLYNOMIAL[::-1].tolist()), 2 * _ERROR
+_COEFFICIENTS, _DOUBT = tuple(_POLYNOMIAL.tolist()), 2 * _ERROR
 """The polynomial's coefficients, and more than its relative error."""
 
 
@@ -24,7 +24,7 @@ class Ruler(NamedTuple):
     """The working memory of one thread."""
 
     marks: NDArray[np.uint32]  # [word]: one more than its place in the marked document, or 0
-    dots: NDArray[np.float64]  # [sample], padded
+    chords: NDArray[np.float64]  # [sample], padded: h of `metrics`
     uses: NDArray[np.int64]  # [1]: how many distances it has measured
 
 
@@ -52,12 +52,13 @@ def expect(points: Points, row: int) -> None:
 
 
 @inlined
-def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int, limit: float) -> Any:
-    """The distance from a[i], which is marked, to b[j], as float32. If it is beyond `limit`, it may be inf."""
-    marks, dots, uses = ruler
+def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int) -> Any:
+    """The distance from a[i], which is marked, to b[j], as float32."""
+    marks, chords, uses = ruler
     uses[0] += 1
     mine, stop = a.indptr[i] - 1, b.indptr[j + 1]
-    samples, zeros = len(a.weights), v.doubles(dots)
+    samples, zeros = len(a.weights), v.doubles(chords)
+    arcs = zeros
     for first in range(0, samples, v.size(zeros)):
         total = zeros
         for start in range(b.indptr[j], stop, 64):
@@ -70,31 +71,20 @@ def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int, limit: float) ->
                 own = mine + marks[np.uint32(b.indices[np.uint64(entry)])]
                 x = v.load(a.values, own * samples + first, zeros)
                 total = v.multiply_add(x, v.load(b.values, entry * samples + first, zeros), total)
-        v.store(dots, first, total)
-
-    if a.metric == FISHER:  # most pairs end at the start of the arcsine's series, which is cheap and too small
-        low = 0.0
-        for sample in range(samples):
-            h = max(0.0, a.half_norms[i, sample] + b.half_norms[j, sample] - dots[sample])
-            low += a.weights[sample] * np.sqrt(np.float32(2 * h)) * (1 + h * (1 / 12 + h * (3 / 160 + h * (5 / 896))))
-        if low > limit + 2e-6:
-            return np.float32(np.inf)
-    for sample in range(samples):
-        p, q = a.half_norms[i, sample], b.half_norms[j, sample]
+        p = v.load_some(a.half_norms, i * samples + first, samples - first)
+        q = v.load_some(b.half_norms, j * samples + first, samples - first)
         # Lengths that are one only within rounding would decide the ties of documents that share no word.
-        dots[sample] = max(0.0, 1 - dots[sample] / sqrt(4 * p * q) if a.unit else p + q - dots[sample])
-    if a.metric == FISHER:  # a polynomial is quicker than the arcsine, and nearly always leaves no doubt in float32
-        near = 0.0
-        for sample in range(samples):
-            ratio = 0.0
-            for coefficient in _FALLING:
-                ratio = ratio * dots[sample] + coefficient
-            near += a.weights[sample] * sqrt(dots[sample]) * ratio
-        if np.float32(near * (1 - _DOUBT)) == np.float32(near * (1 + _DOUBT)):
-            return np.float32(near)
+        chord = v.maximum(1.0 - total / v.square_root(4.0 * p * q) if a.unit else p + q - total, 0.0)
+        v.store(chords, first, chord)
+        roots = v.square_root(chord) * v.load_some(a.weights, first, samples - first)
+        arcs = v.multiply_add(roots, v.polynomial(_COEFFICIENTS, chord), arcs)
+
+    near = v.add_up(arcs)  # a polynomial is quicker than the arcsine, and nearly always leaves no doubt in float32
+    if a.metric == FISHER and np.float32(near * (1 - _DOUBT)) == np.float32(near * (1 + _DOUBT)):
+        return np.float32(near)
     distance = 0.0
     for sample in range(samples):
-        h = dots[sample]
+        h = chords[sample]
         if a.metric == FISHER:
             h = 2 * asin(sqrt(h / 2))
         elif a.metric != COSINE:

@@ -26,7 +26,7 @@ def _measure_all(
     mark(ruler, query, 0, True)
     for row in range(len(distances)):
         rank = len(nearest) - 1
-        distance = distances[row] = measure(ruler, query, 0, among, row, np.float64(nearest[rank]))
+        distance = distances[row] = measure(ruler, query, 0, among, row)
         if distance < nearest[rank]:
             while rank and distance < nearest[rank - 1]:
                 nearest[rank] = nearest[rank - 1]

@@ -87,6 +87,8 @@ def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners
         start, stop = stop, ends[i]
         if start == stop:
             continue
+        expect(a.points, min(i + 1, len(a.places) - 1))
+        expect_list(a.nearest, min(i + 1, len(a.places) - 1))
         mark(ruler, a.points, i, start < stop)
         for index in range(start, stop):
             j, soon = int(partners[index]), int(partners[min(index + 2, last)])
@@ -95,7 +97,7 @@ def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners
             expect_list(b.nearest, soon)
             v.prefetch(b.limits, soon)
             v.prefetch(b.places, soon)
-            distance = measure(ruler, a.points, i, b.points, j, float(max(a.limits[i], b.limits[j])))
+            distance = measure(ruler, a.points, i, b.points, j)
             _offer(a, i, distance, b.places[j])
             _offer(b, j, distance, a.places[i])
         mark(ruler, a.points, i, start == stop)

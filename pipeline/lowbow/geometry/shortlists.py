@@ -86,7 +86,7 @@ def _shorten(lists: Shortlists, ruler: Ruler, document: Any, most: Any) -> None:
             sink(waiting, document, np.int64(0), count, waiting[document, count])
             expect(lists.others, -waiting[document, 0] & 0xFFFFFFFF)
             row = key & 0xFFFFFFFF
-            distance = measure(ruler, lists.points, document, lists.others, row, float(limits[document]))
+            distance = measure(ruler, lists.points, document, lists.others, row)
             if distance <= limits[document]:
                 push(lists.nearest, limits, document, key_of(distance, lists.places[row]))
     if marked:

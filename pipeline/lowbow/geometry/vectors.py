@@ -112,8 +112,9 @@ def _splat(builder: Any, number: Any, count: int) -> Any:
 
 def _spread(builder: Any, *operands: Any) -> list[Any]:
     """The operands, with each number repeated to the length of the vectors among them."""
-    count = next(x.type.count for x in operands if isinstance(x.type, ir.VectorType))
-    return [x if isinstance(x.type, ir.VectorType) else _splat(builder, x, count) for x in operands]
+    kind = next(x.type for x in operands if isinstance(x.type, ir.VectorType))
+    widened = [builder.fpext(x, kind.element) if x.type == _FLOAT else x for x in operands]
+    return [x if isinstance(x.type, ir.VectorType) else _splat(builder, x, kind.count) for x in widened]
 
 
 def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
@@ -192,6 +193,21 @@ def load(builder: Any, data: Any, offset: Any, like: Any) -> Any:
     return (builder.fpext if stored.element == _FLOAT else builder.uitofp)(vector, like.type)
 
 
+@_operation(lambda *_: Vector(DOUBLES, 64))
+def load_some(builder: Any, data: Any, offset: Any, count: Any) -> Any:
+    """At most `count` numbers of a float64 array, then zeros. Nothing beyond them is read."""
+    kind, lanes = (
+        ir.VectorType(_NUMBERS[64], DOUBLES),
+        ir.Constant(ir.VectorType(count.type, DOUBLES), list(range(DOUBLES))),
+    )
+    mask = builder.icmp_signed("<", *_spread(builder, lanes, count))
+    operands = [_address(builder, data, offset, kind), _INT(8), mask, ir.Constant(kind, None)]
+    signature = ir.FunctionType(kind, [x.type for x in operands])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, "llvm.masked.load.v8f64.p0"), operands
+    )
+
+
 @_operation(lambda *_: types.none)
 def store(builder: Any, data: Any, offset: Any, vector: Any) -> None:
     builder.store(vector, _address(builder, data, offset, vector.type), align=2)
@@ -227,8 +243,17 @@ def square_root(builder: Any, vector: Any) -> Any:
     return _call(builder, "llvm.sqrt", vector)
 
 
+@_operation(lambda vector: types.float64)
+def add_up(builder: Any, vector: Any) -> Any:
+    """The sum of float64 lanes, in no particular order."""
+    while (half := vector.type.count // 2) > 0:
+        vector = builder.fadd(*(_shuffle(builder, vector, vector, list(range(x, x + half))) for x in (0, half)))
+    return builder.extract_element(vector, _INT(0))
+
+
 @_elementwise
 def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """b where a is NaN."""
     a, b = _spread(builder, a, b)
     return builder.select(_compare(builder, ">", a, b), a, b)
 
@@ -241,7 +266,7 @@ def minimum(builder: Any, a: Any, b: Any) -> Any:
 
 @_elementwise
 def polynomial(builder: Any, coefficients: Any, x: Any) -> Any:
-    """A tuple of float32 coefficients, the constant first, evaluated at each lane."""
+    """A tuple of coefficients, the constant first, evaluated at each lane."""
     value = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         value = _multiply_add(builder, *_spread(builder, value, x, coefficient))
@@ -343,3 +368,4 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
