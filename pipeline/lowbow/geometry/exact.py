@@ -24,12 +24,14 @@ class Ruler(NamedTuple):
     """The working memory of one thread."""
 
     marks: NDArray[np.uint32]  # [word]: one more than its place in the marked document, or 0
+    shared: NDArray[np.uint32]  # the places, in the other document, of the words that both have
     chords: NDArray[np.float64]  # [sample], padded: h of `metrics`
     uses: NDArray[np.int64]  # [1]: how many distances it has measured
 
 
 def make_ruler(a: Points) -> Ruler:
-    return Ruler(np.zeros(a.dimensions, np.uint32), np.empty(len(a.weights) + v.DOUBLES), np.zeros(1, np.int64))
+    marks, shared = np.zeros(a.dimensions, np.uint32), np.empty(a.dimensions + 1, np.uint32)
+    return Ruler(marks, shared, np.empty(len(a.weights) + v.DOUBLES), np.zeros(1, np.int64))
 
 
 @inlined
@@ -54,23 +56,21 @@ def expect(points: Points, row: int) -> None:
 @inlined
 def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int) -> Any:
     """The distance from a[i], which is marked, to b[j], as float32."""
-    marks, chords, uses = ruler
+    marks, shared, chords, uses = ruler
     uses[0] += 1
-    mine, stop = a.indptr[i] - 1, b.indptr[j + 1]
+    mine, start, count = a.indptr[i] - 1, b.indptr[j], np.int64(0)
+    for place in range(b.indptr[j + 1] - start):  # without a branch, which the CPU could not predict
+        shared[np.uint64(count)] = place
+        count += marks[np.uint32(b.indices[np.uint64(start + place)])] > 0
     samples, zeros = len(a.weights), v.doubles(chords)
     arcs = zeros
     for first in range(0, samples, v.size(zeros)):
         total = zeros
-        for start in range(b.indptr[j], stop, 64):
-            shared = 0  # a bit for each of 64 words, set without a branch, which the CPU could not predict
-            for entry in range(min(start + 64, stop) - 1, start - 1, -1):
-                shared = 2 * shared + (marks[np.uint32(b.indices[np.uint64(entry)])] > 0)
-            while shared:
-                entry = start + v.first_lane(shared)
-                shared &= shared - 1
-                own = mine + marks[np.uint32(b.indices[np.uint64(entry)])]
-                x = v.load(a.values, own * samples + first, zeros)
-                total = v.multiply_add(x, v.load(b.values, entry * samples + first, zeros), total)
+        for index in range(count):
+            place = np.int64(shared[np.uint64(index)])
+            own = mine + marks[np.uint32(b.indices[np.uint64(start + place)])]
+            x = v.load(a.values, own * samples + first, zeros)
+            total = v.multiply_add(x, v.load(b.values, (start + place) * samples + first, zeros), total)
         p = v.load_some(a.half_norms, i * samples + first, samples - first)
         q = v.load_some(b.half_norms, j * samples + first, samples - first)
         # Lengths that are one only within rounding would decide the ties of documents that share no word.
