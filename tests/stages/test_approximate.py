@@ -150,7 +150,7 @@ def test_a_higher_target_keeps_the_indexes_and_the_samples(small):
     run(write("a.parquet", topical(2000)), **APPROXIMATE)
     before = tasks_of("s.lowbow")
     run("a.parquet", neighbors__recall=0.95, **APPROXIMATE)
-    assert all(tasks_of("s.lowbow").count(x) == before.count(x) for x in ("index_block", "search_sample"))
+    assert all(tasks_of("s.lowbow").count(x) == before.count(x) for x in ("index_block", "draw_sample"))
 
 
 def test_an_append_is_searched_exactly_and_the_recall_measured_again(small):

@@ -74,7 +74,7 @@ def _job_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--submission", type=int, hidden=True)
 @click.pass_obj
 def run(
-    alone: bool, until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **options: Any
+    alone: bool, /, until: str | None, refit: bool, dry_run: bool, as_json: bool, submission: int | None, **options: Any
 ) -> None:
     """Turn a corpus into curves, neighbours and scores.
 
@@ -184,7 +184,9 @@ def export(store: str, table: str, out: str, new: bool, since: int | None, max_d
 @click.option("-k", type=int, default=10, show_default=True, help="Hits for each.")
 @_json
 @click.pass_obj
-def search(alone: bool, store: str, k: int, assignments: tuple[str, ...], as_json: bool, **query: str | None) -> None:
+def search(
+    alone: bool, /, store: str, k: int, assignments: tuple[str, ...], as_json: bool, **query: str | None
+) -> None:
     """Show the documents that are nearest to an id, a text or the rows of another corpus."""
     from lowbow.api.store import open_store
     from lowbow.job.loading import parse_assignments

@@ -24,6 +24,9 @@ TRAINING, ROUNDS = 64, 3
 
 CENTRE_WORDS = 4096
 
+LONG = 256
+"""Distinct words. A longer document is no more reluctant, or it would probe nothing."""
+
 
 def arrange(sketches: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
     """An order that puts similar documents together: by spherical k-means, and otherwise as they were."""
@@ -135,6 +138,48 @@ def _weigh(
         sums[row] = total
 
 
-def thresholds(sketches: Sketches, average: NDArray[np.float32], margin: int) -> NDArray[np.uint16]:
-    """A document probes the cells whose signposts beat its baseline by a margin."""
-    return np.minimum(baselines(sketches, average) + margin, ONE).astype(np.uint16)
+def reluctance(sketches: Sketches) -> NDArray[np.uint16]:
+    """How much each document asks of a signpost, in sixteenths of a margin. The documents are in the order of cells.
+
+    One that is like its own cell has near neighbours, which only a promising cell could beat. A long one pays more
+    for a probe.
+    """
+    likeness = np.empty(len(sketches))
+    _liken(sketches.indptr, sketches.indices, sketches.values, np.zeros(sketches.dimensions, np.int64), likeness)
+    entries = np.minimum(np.diff(sketches.indptr), LONG)
+    return np.array((1 + 8 * likeness) * np.sqrt(16 * (entries + 16)), np.uint16)
+
+
+@compiled
+def _liken(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: NDArray[np.uint16],
+    sums: NDArray[np.int64],
+    likeness: NDArray[np.float64],
+) -> None:
+    """Each document's mean score with the others of its cell, from 0 to 1."""
+    for first in range(0, len(likeness), CELL):
+        last = min(first + CELL, len(likeness))
+        for entry in range(indptr[first], indptr[last]):
+            sums[np.uint32(indices[np.uint64(entry)])] += values[np.uint64(entry)]
+        for row in range(first, last):
+            total = 0
+            for entry in range(indptr[row], indptr[row + 1]):
+                value = np.int64(values[np.uint64(entry)])
+                total += value * (sums[np.uint32(indices[np.uint64(entry)])] - value)
+            likeness[row] = min(1.0, total / (ONE * ONE * CELL))
+        for entry in range(indptr[first], indptr[last]):
+            sums[np.uint32(indices[np.uint64(entry)])] = 0
+
+
+def thresholds(baselines: NDArray[np.int64], reluctance: NDArray[np.uint16], margin: int) -> NDArray[np.uint16]:
+    """A document probes the cells whose signposts beat its baseline by so many margins."""
+    return np.array(np.minimum(baselines - (-margin * reluctance.astype(np.int64) // 16), ONE), np.uint16)
+
+
+def margins(
+    scores: NDArray[np.uint16], baselines: NDArray[np.int64], reluctance: NDArray[np.uint16]
+) -> NDArray[np.int64]:
+    """The widest at which each score reaches its threshold."""
+    return 16 * (scores.astype(np.int64) - baselines) // reluctance

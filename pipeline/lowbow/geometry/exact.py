@@ -67,7 +67,7 @@ def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int) -> Any:
     for first in range(0, samples, v.size(zeros)):
         total = zeros
         for index in range(count):
-            place = np.int64(shared[np.uint64(index)])
+            place = int(shared[np.uint64(index)])
             own = mine + marks[np.uint32(b.indices[np.uint64(start + place)])]
             x = v.load(a.values, own * samples + first, zeros)
             total = v.multiply_add(x, v.load(b.values, (start + place) * samples + first, zeros), total)

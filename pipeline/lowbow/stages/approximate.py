@@ -18,7 +18,7 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
         sides = [(found, indexes[found.span]) for found in (resident, *partners)]
         return tasks.add(probe_blocks, effort, sides[0], sides[1:])
 
-    found = plan_meetings(tasks, no_lists(spans), waves(spans, 2), room, probing)
+    found = plan_meetings(tasks, no_lists(spans), waves(spans), room, probing)
     offering = [indexes[span] for span in spans if span.offers]
     candidates = {span: tasks.add(name_candidates, x, indexes[span], offering, k, room) for span, x in found.items()}
 
@@ -32,7 +32,7 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
 def probe_blocks(
     draft: Draft, effort: Part, resident: tuple[Found, Index], partners: list[tuple[Found, Index]]
 ) -> Record:
-    from lowbow.geometry.cells import thresholds
+    from lowbow.geometry.cells import baselines, thresholds
     from lowbow.geometry.probing import Cells, make_candidates, probe
     from lowbow.geometry.standings import Packed, pack
 
@@ -43,7 +43,8 @@ def probe_blocks(
         sketches, rows = index.sketches(), index.rows()
         last = found.read(room)[rows - found.span.start, -1]
         candidates = make_candidates(sketches, rows, 0 if found.parts is None else room, last)
-        return Cells(sketches, index.signposts(), thresholds(sketches, average, facts["margin"]), candidates)
+        least = thresholds(baselines(sketches, average), index.reluctance(), facts["margin"])
+        return Cells(sketches, index.signposts(), least, candidates)
 
     def in_order(cells: Cells) -> Packed:
         names, rows = cells.candidates.names, np.empty_like(cells.candidates.names)

@@ -11,6 +11,7 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import Keys
 from lowbow.ragged import offsets_of
 from lowbow.stages.layout import Layout, Span
+from lowbow.stages.recall import TUNING, Truth, plan_sample, read_sample, write_nearest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -39,33 +40,55 @@ class Index:
         arrays = offsets_of(self.part.array("lengths")), self.part.array("indices"), self.part.array("values")
         return Sketches(*arrays, self.part.facts()["words"])
 
+    def reluctance(self) -> NDArray[np.uint16]:
+        return self.part.array("reluctance")
+
     def signposts(self) -> "ByWord":
         from lowbow.geometry.sketches import ByWord
 
         return ByWord(self.part.facts()["cells"], *map(self.part.array, ("dense", "starts", "postings")))
 
 
-def plan(tasks: Tasks, layout: Layout, seed: int) -> dict[Span, Index]:
-    spans = layout.spans()
-    density = SIGNPOSTS / sqrt(spans[-1].stop)
-    return {
-        span: Index(span, tasks.add(index_block, layout, span, max(FEWEST_SIGNPOSTS, round(density * len(span))), seed))
-        for span in spans
-    }
+def most_candidates(k: int) -> int:
+    """That the tuning tries."""
+    return 8 * k + 20
 
 
-def index_block(draft: Draft, layout: Layout, span: Span, cells_per_word: int, seed: int) -> Record:
+def plan(tasks: Tasks, layout: Layout, k: int, seed: int) -> tuple[dict[Span, Index], Truth]:
+    spans, sample = layout.spans(), plan_sample(tasks, layout, seed)
+    density, indexes = SIGNPOSTS / sqrt(spans[-1].stop), {}
+    for span in spans:
+        cells_per_word = max(FEWEST_SIGNPOSTS, round(density * len(span)))
+        indexes[span] = Index(span, tasks.add(index_block, layout, span, cells_per_word, seed, sample, k))
+    return indexes, Truth(layout, sample, [indexes[span].part for span in spans if span.offers], k)
+
+
+def index_block(
+    draft: Draft, layout: Layout, span: Span, cells_per_word: int, seed: int, sample: Part, k: int
+) -> Record:
+    """While the block is at hand, the sample's queries find their nearest in it, and their best by sketch."""
     from lowbow.geometry import cells
+    from lowbow.geometry.probing import make_candidates, probe_all
     from lowbow.geometry.sketches import by_word, sketch
 
-    sketches = sketch(layout.points(span))
+    points, queries = layout.points(span), read_sample(layout, sample)
+    if span.offers:
+        write_nearest(draft, queries, points, span, k)
+    sketches = sketch(points)
+    del points
     order = cells.arrange(sketches, np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
+    if span.offers:
+        rows = np.array(sample.table("queries")["row"].to_numpy())
+        ranked = make_candidates(sketch(queries)[np.arange(len(rows))[TUNING]], rows[TUNING].copy(), most_candidates(k))
+        probe_all(make_candidates(sketches, span.start + order), ranked)
+        draft.array("ranked", ranked.best[:, : ranked.room])
     signposts = by_word(cells.signposts(sketches, cells_per_word))
     draft.array("order", order.astype(np.int32))
     draft.array("lengths", np.diff(sketches.indptr).astype(np.int32))
     draft.array("indices", sketches.indices)
     draft.array("values", sketches.values)
+    draft.array("reluctance", cells.reluctance(sketches))
     for name in "dense", "starts", "postings":
         draft.array(name, getattr(signposts, name))
     common = signposts.dense.sum(axis=(0, 2), dtype=np.int64)

@@ -146,12 +146,11 @@ def lay_out(
 Wave = list[tuple[Span, list[Span]]]
 
 
-def waves(spans: list[Span], fewest: int = 1) -> Iterator[Wave]:
+def waves(spans: list[Span]) -> Iterator[Wave]:
     """Meetings of one asking block with a few others, so that each pair of blocks meets once unless both are settled.
 
     A block first meets itself, where its nearest are likeliest to be. Each later wave is three times as large
-    as all before it, and starts from their k-th distances, so few of its pairs leave anything to store. A task takes
-    at least `fewest` partners, if the wave has them.
+    as all before it, and starts from their k-th distances, so few of its pairs leave anything to store.
     """
     ring = [span for span in spans if span.asks and span.offers and not span.settled]
     passive = [span for span in spans if span.offers and (span.settled or not span.asks)]
@@ -165,7 +164,7 @@ def waves(spans: list[Span], fewest: int = 1) -> Iterator[Wave]:
         if span.asks and span not in partners:
             partners[span] = ([] if span.offers else ring) + (new_offers if span.settled else passive)
 
-    size = max(fewest, sizes.blocks_per_task(len(spans)))
+    size = sizes.blocks_per_task(len(spans))
     start, stop = 0, 1
     while any(len(others) > start for others in partners.values()):
         yield [

@@ -128,9 +128,8 @@ def _approximately(work: _Searching) -> Record | None:
     search, tasks = work.search, work.tasks()
     if search.recall is None or not _worth_approximating(search, layout := work.lay_out(sketched=True)):
         return None
-    truth = recall.plan_truth(tasks, layout, search.width, search.seed)
-    indexed = indexes.plan(tasks, layout, search.seed)
-    effort = efforts.plan(tasks, truth, list(indexed.values()), search.recall)
+    indexed, truth = indexes.plan(tasks, layout, search.width, search.seed)
+    effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
     work.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
         log.info("A recall of %s is not to be had much quicker here, so this search is exact.", search.recall)

@@ -1,6 +1,7 @@
 """Two samples of queries, searched exactly: one to tune the approximate search, one to measure its recall."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,9 @@ from lowbow.stages.layout import Layout, Span
 from lowbow.stages.lists import read_rows
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+
+if TYPE_CHECKING:
+    from lowbow.geometry.metrics import Points
 
 TUNING, CHECKING = slice(0, None, 2), slice(1, None, 2)
 
@@ -42,8 +46,13 @@ class Truth:
         return np.where(distances_of(keys) < np.float32(LARGEST_DISTANCE[self.layout.metric]), keys, NOBODY)
 
 
+def plan_sample(tasks: Tasks, layout: Layout, seed: int) -> Part:
+    return tasks.add(draw_sample, layout, 2 * sizes.RECALL_SAMPLE, 2 * sizes.SKETCHED_VALUES, seed)
+
+
 def plan_truth(tasks: Tasks, layout: Layout, k: int, seed: int) -> Truth:
-    sample = tasks.add(draw_sample, layout, 2 * sizes.RECALL_SAMPLE, 2 * sizes.SKETCHED_VALUES, seed)
+    """For a search that makes no indexes, whose tasks would do this on the side."""
+    sample = plan_sample(tasks, layout, seed)
     blocks = [tasks.add(search_sample, layout, sample, span, k) for span in layout.spans() if span.offers]
     return Truth(layout, sample, blocks, k)
 
@@ -69,15 +78,25 @@ def draw_sample(draft: Draft, layout: Layout, size: int, values: int, seed: int)
     return {}
 
 
-def search_sample(draft: Draft, layout: Layout, sample: Part, span: Span, k: int) -> Record:
+def read_sample(layout: Layout, sample: Part) -> "Points":
     from lowbow.geometry.metrics import embed
+
+    return embed(space_of(layout.census).curves(sample), layout.metric)
+
+
+def search_sample(draft: Draft, layout: Layout, sample: Part, span: Span, k: int) -> Record:
+    write_nearest(draft, read_sample(layout, sample), layout.points(span), span, k)
+    return {}
+
+
+def write_nearest(draft: Draft, queries: "Points", points: "Points", span: Span, k: int) -> None:
+    """Make a part one of `Truth.blocks`."""
     from lowbow.geometry.search import Block, search
 
-    curves = space_of(layout.census).curves(sample)
-    queries = Block(embed(curves, layout.metric), np.arange(len(curves)), np.full(len(curves), np.inf, np.float32))
-    block = Block(layout.points(span), np.arange(span.start, span.stop), np.full(len(span), -np.inf, np.float32))
-    draft.array("keys", search(queries, block, k + 1)[0])  # one more, as a query finds itself
-    return {}
+    count = len(queries.half_norms)
+    asking = Block(queries, np.arange(count), np.full(count, np.inf, np.float32))
+    block = Block(points, np.arange(span.start, span.stop), np.full(len(span), -np.inf, np.float32))
+    draft.array("keys", search(asking, block, k + 1)[0])  # one more, as a query finds itself
 
 
 def measure_recall(draft: Draft, truth: Truth, lists: list[Part]) -> Record:
