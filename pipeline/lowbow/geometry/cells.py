@@ -1,9 +1,9 @@
 """Cut a block of sketches into *cells* of 64 similar documents, and give each cell a *signpost*.
 
-A document's score with a signpost tells how likely the cell is to hold a neighbour. Neighbours are of two kinds, and a
-signpost has a part for each. For those that are alike throughout, it has the cell's mean over the common words, at
-length one. For those that share a few telling words, which a mean would hide, it has about the largest value of each
-other word in the cell. A word is kept only where it is heaviest, which bounds the cost of reading signposts.
+A document's score with a signpost tells how likely the cell is to hold a neighbour. Many neighbours share only a few
+telling words, which a cell's mean would hide. So a signpost has the 4-norm of each word over the cell: about its
+largest value, and more where several documents have it. A rare word is kept only where it is heaviest, which bounds
+the cost of reading signposts.
 """
 
 import numpy as np
@@ -11,52 +11,22 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.panel import ONE
-from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, by_word, fixed, scores
-from lowbow.ragged import offsets_of
+from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, pool
 
 CELL = WIDTH
 
-CLUSTER = 6 * CELL
-"""Documents in a cluster, on average."""
-
-TRAINING, ROUNDS = 64, 3
-"""The k-means that orders the documents is fitted on so many for each cluster, in so many rounds."""
-
-CENTRE_WORDS = 4096
+COMMON_WEIGHT, RARE_WEIGHT = 0.25, 0.5
+"""A common word says less. The 4-norm of 64 values is at most 2.83 times the largest, so theirs never saturate."""
 
 LONG = 256
 """Distinct words. A longer document is no more reluctant, or it would probe nothing."""
 
 
-def arrange(sketches: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
-    """An order that puts similar documents together: by spherical k-means, and otherwise as they were."""
-    clusters = -(-len(sketches) // CLUSTER)
-    training = sketches[rng.permutation(len(sketches))[: TRAINING * clusters]]
-    centres = training[np.arange(clusters)]
-    known = training.indices < CENTRE_WORDS
-    owners, words, values = training.owners()[known], training.indices[known], training.values[known]
-    for _ in range(ROUNDS):
-        sums = np.bincount(_nearest(training, centres)[owners] * CENTRE_WORDS + words, values, clusters * CENTRE_WORDS)
-        sums = sums.reshape(clusters, -1)
-        table = fixed(sums / np.maximum(1, np.linalg.norm(sums, axis=1, keepdims=True)))
-        rows, columns = np.nonzero(table)
-        indptr = offsets_of(np.bincount(rows, minlength=clusters))
-        centres = Sketches(indptr, columns.astype(np.int32), table[rows, columns], sketches.dimensions)
-    return np.argsort(_nearest(sketches, centres), kind="stable")
-
-
-def _nearest(sketches: Sketches, centres: Sketches) -> NDArray[np.int64]:
-    return np.concatenate([table.argmax(axis=1) for _, table in scores(sketches, by_word(centres, CENTRE_WORDS))])
-
-
 def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     """One for each cell of consecutive documents."""
-    cells = -(-len(sketches) // CELL)
-    room = len(sketches.indices) + 1
-    indptr, words, values = np.zeros(cells + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.uint16)
-    sums = np.zeros((sketches.dimensions, 2), np.float32)
-    _pool(sketches.indptr, sketches.indices, sketches.values, sums, indptr, words, values)
-    words, values = words[: indptr[-1]], values[: indptr[-1]]
+    indptr, words, sums = pool(sketches, np.r_[0 : len(sketches) : CELL, len(sketches)], sketches.dimensions, True)
+    weights = np.where(words < COMMON, np.float32(COMMON_WEIGHT), np.float32(RARE_WEIGHT))
+    values = np.minimum(np.sqrt(np.sqrt(sums)) * weights, ONE).astype(np.uint16)
 
     # What a word weighs in the first cell that it is dropped from, it may weigh in any. Only half of that counts.
     crowded = np.bincount(words) > cells_per_word
@@ -67,37 +37,6 @@ def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     cut = heaviest[lists, -1].take(words)
     kept = np.flatnonzero(values > cut)
     return Sketches(np.searchsorted(kept, indptr), words[kept], values[kept] - cut[kept] // 2, sketches.dimensions)
-
-
-@compiled
-def _pool(
-    indptr: NDArray[np.int64],
-    indices: NDArray[np.int32],
-    values: NDArray[np.uint16],
-    sums: NDArray[np.float32],
-    ends: NDArray[np.int64],
-    words: NDArray[np.int32],
-    pooled: NDArray[np.uint16],
-) -> None:
-    """The 4-norm stands in for the largest value, and also tells one heavy document from several."""
-    for cell in range(len(ends) - 1):
-        stop = ends[cell]
-        for entry in range(indptr[cell * CELL], indptr[min((cell + 1) * CELL, len(indptr) - 1)]):
-            word, value = np.uint32(indices[np.uint64(entry)]), np.float32(values[np.uint64(entry)])
-            words[np.uint64(stop)] = word
-            stop += sums[word, 0] == 0
-            sums[word, 0] += value
-            sums[word, 1] += (value * value) ** 2
-        squares = 0.0
-        for entry in range(ends[cell], stop):
-            squares += sums[words[entry], 0] ** 2
-        scale = ONE / np.sqrt(squares)
-        for entry in range(ends[cell], stop):
-            word = np.uint32(words[entry])
-            weight = sums[word, 0] * scale if word < COMMON else np.sqrt(np.sqrt(sums[word, 1]))
-            pooled[entry] = min(ONE, weight)
-            sums[word, 0] = sums[word, 1] = 0
-        ends[cell + 1] = stop
 
 
 @compiled
@@ -182,4 +121,4 @@ def margins(
     scores: NDArray[np.uint16], baselines: NDArray[np.int64], reluctance: NDArray[np.uint16]
 ) -> NDArray[np.int64]:
     """The widest at which each score reaches its threshold."""
-    return 16 * (scores.astype(np.int64) - baselines) // reluctance
+    return np.asarray(16 * (scores - baselines) // reluctance, np.int64)

@@ -77,6 +77,42 @@ def join(pieces: list[Sketches]) -> Sketches:
     )
 
 
+def pool(
+    sketches: Sketches, bounds: NDArray[np.int64], words: int, fourth: bool
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The sum of the rows between each two `bounds`, or of their fourth powers, over the first words. CSR, unsorted."""
+    room, indptr = len(sketches.indices) + 1, np.zeros(len(bounds), np.int64)
+    indices, values, sums = np.empty(room, np.int32), np.empty(room, np.float32), np.zeros(words + 1, np.float32)
+    _pool(sketches.indptr[bounds], sketches.indices, sketches.values, fourth, sums, indptr, indices, values)
+    return indptr, indices[: indptr[-1]], values[: indptr[-1]]
+
+
+@compiled
+def _pool(
+    starts: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: NDArray[np.uint16],
+    fourth: bool,
+    sums: NDArray[np.float32],
+    ends: NDArray[np.int64],
+    words: NDArray[np.int32],
+    pooled: NDArray[np.float32],
+) -> None:
+    others = len(sums) - 1
+    sums[others] = 1  # later words all add to this one, which never counts as new
+    for group in range(len(ends) - 1):
+        stop = ends[group]
+        for entry in range(starts[group], starts[group + 1]):
+            word, value = np.uint32(min(indices[np.uint64(entry)], others)), np.float32(values[np.uint64(entry)])
+            words[np.uint64(stop)] = word
+            stop += sums[word] == 0
+            sums[word] += (value * value) ** 2 if fourth else value
+        for entry in range(ends[group], stop):
+            word = np.uint32(words[np.uint64(entry)])
+            pooled[np.uint64(entry)], sums[word] = sums[word], 0
+        ends[group + 1] = stop
+
+
 class ByWord(NamedTuple):
     """A few sketches, at most 65,536, laid out for many to be scored against them."""
 

@@ -67,7 +67,7 @@ def index_block(
     draft: Draft, layout: Layout, span: Span, cells_per_word: int, seed: int, sample: Part, k: int
 ) -> Record:
     """While the block is at hand, the sample's queries find their nearest in it, and their best by sketch."""
-    from lowbow.geometry import cells
+    from lowbow.geometry import cells, clusters
     from lowbow.geometry.probing import make_candidates, probe_all
     from lowbow.geometry.sketches import by_word, sketch
 
@@ -76,7 +76,7 @@ def index_block(
         write_nearest(draft, queries, points, span, k)
     sketches = sketch(points)
     del points
-    order = cells.arrange(sketches, np.random.default_rng([seed, span.number]))
+    order = clusters.arrange(sketches, np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
     if span.offers:
         rows = np.array(sample.table("queries")["row"].to_numpy())
