@@ -74,8 +74,8 @@ def probe(a: Cells, b: Cells) -> None:
             starts = np.arange(0, len(everyone), CELL)
             deaf = make_candidates(a.sketches, a.candidates.names)
             _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
-        masks = np.empty((len(hosts.signposts.dense), len(guests.sketches)), np.int64)
-        line = aligned_zeros(np.uint16, 1, len(masks) * WIDTH)
+        masks = np.empty((-(-hosts.signposts.columns // WIDTH), len(guests.sketches)), np.int64)
+        line = aligned_zeros(np.uint16, 1, hosts.signposts.dense.shape[1])
         _choose(make_scoring(guests.sketches, hosts.signposts), guests.thresholds, line, masks)
         if a is b:  # and not again
             masks[everyone // CELL // WIDTH, everyone] &= ~(np.int64(1) << everyone // CELL % WIDTH)

@@ -25,6 +25,9 @@ SCORE = (np.uint16(),)
 """As a group of `vectors`."""
 
 WIDTH = v.WIDEST_PANEL
+SWEEP = 3 * WIDTH
+"""Columns that are scored at once, in twelve registers of AVX2."""
+
 TABLE_BYTES = 256 << 10
 
 COMMON = 256
@@ -117,7 +120,7 @@ class ByWord(NamedTuple):
     """A few sketches, at most 65,536, laid out for many to be scored against them."""
 
     columns: int
-    dense: NDArray[np.uint16]  # [64 columns, frequent word, column]
+    dense: NDArray[np.uint16]  # [frequent word, padded column]
     starts: NDArray[np.int32]  # [word + 1], into the next
     postings: NDArray[np.uint16]  # [2, padded posting]: columns and values
 
@@ -126,7 +129,7 @@ def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
     counts = np.bincount(columns.indices, minlength=columns.dimensions)
     counts[:frequent] = 0
     starts = offsets_of(counts).astype(np.int32)
-    dense = np.zeros((-(-len(columns) // WIDTH), frequent, WIDTH), np.uint16)
+    dense = np.zeros((frequent, -(-len(columns) // SWEEP) * SWEEP), np.uint16)
     result = ByWord(len(columns), dense, starts, np.zeros((2, starts[-1] + v.SHORTS), np.uint16))
     _transpose(columns.indptr, columns.indices, columns.values, result, starts.copy())
     return result
@@ -139,8 +142,8 @@ def _transpose(
     for column in range(result.columns):
         for entry in range(indptr[column], indptr[column + 1]):
             word, value = np.uint32(indices[np.uint64(entry)]), values[np.uint64(entry)]
-            if word < result.dense.shape[1]:
-                result.dense[column // WIDTH, word, column % WIDTH] = value
+            if word < len(result.dense):
+                result.dense[word, column] = value
             else:
                 result.postings[0, ends[word]], result.postings[1, ends[word]] = column, value
                 ends[word] += 1
@@ -165,7 +168,7 @@ def make_scoring(rows: Sketches, columns: ByWord) -> Scoring:
 
 def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
     """All scores, as [row, padded column] for some rows at a time. The array is used again."""
-    scoring, width = make_scoring(rows, columns), len(columns.dense) * WIDTH
+    scoring, width = make_scoring(rows, columns), columns.dense.shape[1]
     table = aligned_zeros(np.uint16, max(1, TABLE_BYTES // (2 * width)), width)
     for start in range(0, len(rows), len(table)):
         stop = min(start + len(table), len(rows))
@@ -184,7 +187,7 @@ def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
     """Write a row's scores with all columns into a line of the table."""
     indptr, indices, values, (_, dense, starts, postings), products = scoring
     zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)
-    (groups, frequent, _), second = dense.shape, postings.shape[1]
+    (frequent, width), second = dense.shape, postings.shape[1]
     first_rare = indptr[row]
     for entry in range(indptr[row], indptr[row + 1]):
         word = np.uint32(indices[np.uint64(entry)])
@@ -192,12 +195,12 @@ def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
         v.prefetch(postings, np.int64(starts[word]))
         v.prefetch(postings, second + starts[word])
         v.prefetch(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
-    for group in range(groups):
-        total = (zeros,)
+    for first in range(0, width, SWEEP):
+        totals = (zeros, zeros, zeros)
         for entry in range(indptr[row], first_rare):
-            offset = (group * frequent + indices[np.uint64(entry)]) * WIDTH
-            total = v.add_scaled_rows(total, dense, offset, values, entry)
-        v.store_rows(table, (line * groups + group) * WIDTH, total)
+            offset = np.int64(indices[np.uint64(entry)]) * width + first
+            totals = v.add_scaled_run(totals, dense, offset, values[np.uint64(entry)])
+        v.store_rows(table, line * width + first, totals)
     # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
     count: Any = 0
     for entry in range(first_rare, indptr[row + 1]):

@@ -353,6 +353,14 @@ def add_scaled_rows(builder: Any, sums: Any, rows: Any, offset: Any, factors: An
     return added
 
 
+@_operation(lambda sums, *_: sums)
+def add_scaled_run(builder: Any, sums: Any, rows: Any, offset: Any, factor: Any) -> list[Any]:
+    """The same with one factor for all."""
+    kind = sums[0].type
+    run = [builder.load(_address(builder, rows, offset, kind, i * kind.count), align=2) for i in range(len(sums))]
+    return [_multiply_add(builder, *_spread(builder, row, factor, total)) for row, total in zip(run, sums, strict=True)]
+
+
 @_operation(lambda *_: types.none)
 def store_rows(builder: Any, data: Any, offset: Any, rows: Any) -> None:
     for i, row in enumerate(rows):

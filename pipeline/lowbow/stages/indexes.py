@@ -91,7 +91,7 @@ def index_block(
     draft.array("reluctance", cells.reluctance(sketches))
     for name in "dense", "starts", "postings":
         draft.array(name, getattr(signposts, name))
-    common = signposts.dense.sum(axis=(0, 2), dtype=np.int64)
+    common = signposts.dense.sum(axis=1, dtype=np.int64)
     return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}
 
 
