@@ -15,7 +15,7 @@ from pathlib import Path
 from lowbow.engine.order import Backlog
 from lowbow.engine.task import Task, Tasks
 from lowbow.job.loading import load_job
-from lowbow.stages import approximate, corpus, curves, efforts, exact, indexes, neighbors, recall, vocabulary
+from lowbow.stages import approximate, corpus, curves, efforts, exact, indexes, neighbors, vocabulary
 from lowbow.stages.catalog import select
 from lowbow.stages.layout import Layout, Search, budget, count_blocks, waves
 from lowbow.stages.lists import no_lists, plan_gathers
@@ -77,8 +77,8 @@ def plan(root: Path, factor: int) -> Plan:
 
     started, tasks = time.perf_counter(), Tasks(neighbors.STAGE, root)
     if sketched:
-        truth, indexed = recall.plan_truth(tasks, layout, k, 0), indexes.plan(tasks, layout, 0)
-        efforts.plan(tasks, truth, list(indexed.values()), 0.9)
+        indexed, truth = indexes.plan(tasks, layout, k, 0)
+        tasks.add(efforts.try_efforts, truth, list(indexed.values()), 0.9)
         lists = approximate.plan(tasks, layout, indexed, done["try_efforts"], k)
     else:
         lists = exact.plan(tasks, layout, no_lists(layout.spans()), k)

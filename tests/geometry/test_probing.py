@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowbow
 from corpus import topical
-from lowbow.geometry import cells
+from lowbow.geometry import cells, clusters
 from lowbow.geometry.metrics import embed
 from lowbow.geometry.probing import Cells, make_candidates, probe
 from lowbow.geometry.ranking import NOBODY
@@ -37,19 +37,35 @@ def test_scores_are_the_sums_of_fixed_point_products(corpus):
 
 def test_cells_gather_a_topic(corpus):
     sketches, topics = corpus
-    order = cells.arrange(sketches, np.random.default_rng(0))
+    order = clusters.arrange(sketches, np.random.default_rng(0))
     assert sorted(order) == list(range(900))
     assert np.mean(np.diff(topics[order]) == 0) > 2 * np.mean(np.diff(topics) == 0)
 
 
-def test_a_signpost_has_the_mean_of_common_words_and_the_heaviest_of_the_others(corpus):
+def test_a_signpost_has_the_4_norms_of_its_cell_and_of_a_rare_word_only_the_heaviest(corpus):
     members = np.array_split(dense(corpus[0]).astype(float), range(64, 900, 64))
-    sums, peaks = np.array([x.sum(axis=0) for x in members]), np.array([(x**4).sum(axis=0) ** 0.25 for x in members])
-    peaks = np.minimum(peaks, 65535).astype(int)
+    norms = np.array([(x**4).sum(axis=0) ** 0.25 for x in members])
+    peaks = np.minimum(norms * cells.RARE_WEIGHT, 65535).astype(int)
     cuts = np.sort(peaks, axis=0)[-4]
     found = dense(cells.signposts(corpus[0], 3))
-    assert_allclose(found[:, :COMMON], (65535 * sums / np.linalg.norm(sums, axis=1)[:, None])[:, :COMMON], atol=1.1)
+    assert_allclose(found[:, :COMMON], norms[:, :COMMON] * cells.COMMON_WEIGHT, atol=1.1)
     assert_allclose(found[:, COMMON:], np.where(peaks > cuts, peaks - cuts // 2, 0)[:, COMMON:], atol=2)
+
+
+def test_reluctance_grows_with_length_and_with_likeness_to_the_own_cell(corpus):
+    table = dense(corpus[0]) / 65535
+    mates = (np.arange(900)[:, None] // 64 == np.arange(900) // 64) & ~np.eye(900, dtype=bool)
+    likeness, entries = (table @ table.T * mates).sum(axis=1) / 64, np.count_nonzero(table, axis=1)
+    assert_allclose(cells.reluctance(corpus[0]), (1 + 8 * likeness) * 4 * np.sqrt(entries + 16), atol=1.01)
+
+
+def test_the_tuning_and_the_search_agree_on_which_scores_a_margin_lets_through():
+    rng = np.random.default_rng(0)
+    found, usual = rng.integers(3000, size=50_000).astype(np.uint16), rng.integers(2000, size=50_000)
+    reluctance = rng.integers(16, 600, 50_000).astype(np.uint16)
+    widest = cells.margins(found, usual, reluctance)
+    for margin in 1, 7, 60:
+        assert_array_equal(found >= cells.thresholds(usual, reluctance, margin), widest >= margin)
 
 
 @pytest.mark.parametrize("joined", [True, False])
