@@ -7,10 +7,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import lowbow
 from corpus import topical
 from lowbow.geometry import cells, clusters
+from lowbow.geometry.candidates import collect, make_candidates
 from lowbow.geometry.metrics import embed
-from lowbow.geometry.probing import Cells, make_candidates, probe
+from lowbow.geometry.probing import Cells, probe, rank_among
 from lowbow.geometry.ranking import NOBODY
-from lowbow.geometry.sketches import COMMON, by_word, scores, sketch
+from lowbow.geometry.sketches import COMMON, Sketches, by_word, scores, sketch
+from lowbow.geometry.standings import absorb
 
 
 @pytest.fixture(scope="module")
@@ -88,4 +90,18 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
         np.fill_diagonal(table, 0)
     assert 0.05 < met.mean() < 0.7
     keys = np.where(table > 0, (65535 - table) << 32 | b.candidates.names, NOBODY)
-    assert_array_equal(a.candidates.best[:, :3], np.sort(np.where(met, keys, NOBODY))[:, :3])
+    found = np.full((500, 3), NOBODY)
+    absorb(found, *collect(a.candidates, b.candidates))
+    assert_array_equal(found, np.sort(np.where(met, keys, NOBODY))[:, :3])
+
+
+@pytest.mark.parametrize(("size", "step"), [(65_535, 1), (65_536, 2), (300_000, 8)])
+def test_a_large_block_keeps_its_names_and_rounds_its_scores(size, step):
+    """Each document has one word, and the query has that of the first and the last three."""
+    words, values = np.zeros(size, np.int32), np.full(size, 40_000, np.uint16)
+    words[[0, -3, -2, -1]], values[[0, -3, -2, -1]] = 1, [20_002, 2, 65_534, 30_006]
+    block, names = Sketches(np.arange(size + 1), words, values, 2), 2**30 + np.arange(size)
+    query = Sketches(np.arange(2), np.ones(1, np.int32), np.array([32_768], np.uint16), 2)
+    [found] = rank_among([(block, names)], query, np.array([7]), 5)
+    gaps = (65_535 - np.array([32_767, 15_003, 10_001, 1])) // step * step
+    assert_array_equal(found, [*(gaps << 32 | names[[-2, -1, 0, -3]]), NOBODY])

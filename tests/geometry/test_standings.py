@@ -31,19 +31,23 @@ def offers(seed):
 
 @pytest.mark.parametrize("room", [1, 7, 8, 9, 22, 50])
 def test_a_list_keeps_the_least_keys_in_order_and_once(room):
-    standings = make_standings(200, room)
-    insert_all(standings, offers(room))
-    assert_array_equal(standings[:, :room], least(offers(room), room))
+    def shortened(keys):
+        return np.where(keys == NOBODY, 2**32 - 1, keys >> 4 | keys & 3).astype(np.uint32)
+
+    for form in np.asarray, shortened:
+        standings = make_standings(200, room, form(np.array([NOBODY]))[0])
+        insert_all(standings, form(offers(room)))
+        assert_array_equal(standings[:, :room], form(least(offers(room), room)))
 
 
 @pytest.mark.parametrize("width", [1, 10, 30])
 def test_packed_lists_merge_without_repeats(width):
-    first, second, rows = least(offers(0), width), least(offers(1), 32), np.random.default_rng(0).permutation(200)
+    first, second = least(offers(0), width), least(offers(1), 32)
     merged = np.full((200, width), NOBODY)
     absorb(merged, *pack(first, width))
     assert_array_equal(merged, first)
-    absorb(merged, *pack(second, width, rows))
-    assert_array_equal(merged, least(np.hstack([first, second[rows]]), width))
+    absorb(merged, *pack(second, width))
+    assert_array_equal(merged, least(np.hstack([first, second]), width))
 
 
 @pytest.mark.parametrize(("number", "entry"), [(np.uint16, ()), (np.int32, ()), (np.float32, (5,))])

@@ -1,36 +1,25 @@
 """Candidates for neighbours, from a few cells.
 
 A document *probes* each cell whose signpost scores high enough with it: it is scored against all 64 documents there at
-once, and each pair may join either's candidates. A candidate's key has ONE - score in place of a distance.
+once, and each pair may join either's candidates.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
+from lowbow.geometry.candidates import Candidates, collect, demand, make_candidates, offer
 from lowbow.geometry.cells import CELL
 from lowbow.geometry.jit import compiled, inlined
-from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
+from lowbow.geometry.panel import AHEAD, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Scoring, Sketches, make_scoring, score_row
-from lowbow.geometry.standings import expect_list, insert, make_standings
+from lowbow.geometry.standings import absorb, expect_list
 from lowbow.ragged import longest_run
-
-
-class Candidates(NamedTuple):
-    """Documents, and the best that each has met."""
-
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    values: NDArray[np.uint16]
-    dimensions: int
-    names: NDArray[np.int64]  # what others' keys call them
-    room: int
-    best: Keys  # [document, padded room]: standings
-    gates: NDArray[np.uint16]  # [padded document]: the least score that could join them
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +30,6 @@ class Cells:
     signposts: ByWord
     thresholds: NDArray[np.uint16]  # [document]: the score with a signpost from which it probes
     candidates: Candidates
-
-
-def make_candidates(sketches: Sketches, names: NDArray[np.int64], room: int = 0, last: Any = NOBODY) -> Candidates:
-    """Room for candidates that beat the `last` key of each document's known ones."""
-    gates = np.full(len(names) + CELL, ONE, np.uint16)
-    if room:
-        gates[: len(names)] = np.maximum(ONE - (last >> 32), 1)
-    arrays = sketches.indptr, sketches.indices, sketches.values
-    return Candidates(*arrays, sketches.dimensions, names, room, make_standings(len(names), room), gates)
 
 
 class _Cell(NamedTuple):
@@ -86,10 +66,18 @@ def probe(a: Cells, b: Cells) -> None:
             _visit(guests.candidates, rows, starts[:cells], stops[:cells], hosts.candidates, first, cell)
 
 
-def probe_all(guests: Candidates, hosts: Candidates) -> None:
-    """Let every guest probe every cell."""
-    rows, starts = np.arange(len(guests.names), dtype=np.int32), np.zeros(-(-len(hosts.names) // CELL), np.int64)
-    _visit(guests, rows, starts, starts + len(rows), hosts, 0, _make_cell(hosts))
+def rank_among(
+    blocks: Iterable[tuple[Sketches, NDArray[np.int64]]], sketches: Sketches, names: NDArray[np.int64], room: int
+) -> Keys:
+    """The best candidates of a few documents among all of some blocks, which are sketches and their names."""
+    hosts, keys = make_candidates(sketches, np.array(names), room), np.full((len(names), room), NOBODY)
+    cell, starts = _make_cell(hosts), np.zeros(-(-len(names) // CELL), np.int64)
+    for block in blocks:
+        guests = make_candidates(*block)
+        _visit(guests, np.arange(len(guests.names), dtype=np.int32), starts, starts + len(guests.names), hosts, 0, cell)
+        absorb(keys, *collect(hosts, guests, np.arange(len(names))))
+        demand(hosts, keys[:, -1])
+    return keys
 
 
 @compiled
@@ -145,11 +133,11 @@ def _visit(
             while for_guest:
                 lane = v.first_lane(for_guest)
                 for_guest &= for_guest - 1
-                _offer(guests, row, hosts.names[np.uint64(first + lane)], cell.scores[np.uint64(lane)])
+                offer(guests, row, hosts, np.uint32(first + lane), cell.scores[np.uint64(lane)])
             while for_hosts:
                 lane = v.first_lane(for_hosts)
                 for_hosts &= for_hosts - 1
-                _offer(hosts, np.uint32(first + lane), guests.names[row], cell.scores[np.uint64(lane)])
+                offer(hosts, np.uint32(first + lane), guests, row, cell.scores[np.uint64(lane)])
         for entry in range(hosts.indptr[first], hosts.indptr[last]):
             cell.slots[np.uint32(hosts.indices[np.uint64(entry)])] = 0
 
@@ -183,11 +171,3 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
         v.prefetch_once(guests.indices, start + 16 * line)
     for line in range(3):
         v.prefetch_once(guests.values, start + 32 * line)
-
-
-@inlined
-def _offer(lists: Candidates, document: Any, name: Any, score: Any) -> None:
-    if lists.room and name != lists.names[document]:
-        insert(lists.best, document, (ONE - np.int64(score)) << 32 | name)
-        last = lists.best[document, np.uint64(lists.room - 1)]
-        lists.gates[document] = max(lists.gates[document], ONE - (last >> 32))

@@ -10,7 +10,7 @@ from lowbow.geometry.exact import Ruler, expect, make_ruler, mark, measure
 from lowbow.geometry.heaps import distance_of, key_of
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.metrics import Points
-from lowbow.geometry.ranking import Keys
+from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.standings import expect_list, insert, make_standings
 from lowbow.ragged import offsets_of
 
@@ -32,7 +32,8 @@ class Finalists(NamedTuple):
 def make_finalists(points: Points, places: NDArray[np.int64], first_name: int, candidates: Rows, k: int) -> Finalists:
     """A block that asks for no neighbours has no room for candidates."""
     asks = candidates.shape[1] > 0
-    nearest, limits = make_standings(len(places), k * asks), np.full(len(places), np.inf if asks else -np.inf, "f4")
+    nearest = make_standings(len(places), k * asks, np.int64(NOBODY))
+    limits = np.full(len(places), np.inf if asks else -np.inf, np.float32)
     return Finalists(points, np.array(places), first_name, candidates, k, nearest, limits)
 
 

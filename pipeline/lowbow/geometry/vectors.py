@@ -286,24 +286,30 @@ def first_lane(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
-def _keys_at(builder: Any, data: Any, offset: Any) -> Any:
-    return _address(builder, data, offset, ir.VectorType(ir.IntType(64), KEYS))
+def _keys_at(builder: Any, data: Any, offset: Any, *numbers: Any) -> list[Any]:
+    """The address of `KEYS` integers, those integers, and vectors of their type with each of the `numbers`."""
+    kind = data.type.pointee
+    address = _address(builder, data, offset, ir.VectorType(kind, KEYS))
+    return [address, *_spread(builder, builder.load(address, align=4), *(builder.trunc(x, kind) for x in numbers))]
 
 
 @_operation(lambda *_: types.boolean)
 def has_key(builder: Any, data: Any, offset: Any, key: Any) -> Any:
     """Whether it is among the `KEYS` integers from `offset` on."""
-    equal = builder.icmp_signed("==", *_spread(builder, builder.load(_keys_at(builder, data, offset), align=8), key))
+    equal = builder.icmp_signed("==", *_keys_at(builder, data, offset, key)[1:])
     return builder.icmp_unsigned("!=", builder.bitcast(equal, ir.IntType(KEYS)), ir.IntType(KEYS)(0))
 
 
-@_operation(lambda *_: types.int64)
+@_operation(lambda data, *_: data.dtype)
 def shift_in(builder: Any, data: Any, offset: Any, key: Any, before: Any) -> Any:
-    """Make room for a key among `KEYS` rising integers that follow `before`. Returns what was the last of them."""
-    old, key, before = _spread(builder, builder.load(_keys_at(builder, data, offset), align=8), key, before)
+    """Make room for a key among `KEYS` rising integers that follow `before`. Returns what was the last of them.
+
+    They are uint32, or int64 and not negative.
+    """
+    address, old, key, before = _keys_at(builder, data, offset, key, before)
     shifted = _shuffle(builder, before, old, list(range(KEYS - 1, 2 * KEYS - 1)))
-    new = _call(builder, "llvm.smin", old, _call(builder, "llvm.smax", shifted, key))
-    builder.store(new, _keys_at(builder, data, offset), align=8)
+    sign = "u" if old.type.element == _INT else "s"
+    builder.store(_call(builder, f"llvm.{sign}min", old, _call(builder, f"llvm.{sign}max", shifted, key)), address, 4)
     return builder.extract_element(old, _INT(KEYS - 1))
 
 

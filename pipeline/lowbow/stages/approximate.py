@@ -4,7 +4,7 @@ import numpy as np
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, places_of
-from lowbow.stages.indexes import Index, rank_among
+from lowbow.stages.indexes import Index
 from lowbow.stages.layout import Layout, Span, one_wave, waves
 from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
@@ -32,42 +32,43 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
 def probe_blocks(
     draft: Draft, effort: Part, resident: tuple[Found, Index], partners: list[tuple[Found, Index]]
 ) -> Record:
+    from lowbow.geometry.candidates import collect, demand, make_candidates
     from lowbow.geometry.cells import baselines, thresholds
-    from lowbow.geometry.probing import Cells, make_candidates, probe
-    from lowbow.geometry.standings import Packed, pack
+    from lowbow.geometry.probing import Cells, probe
+    from lowbow.geometry.standings import absorb, pack
 
     facts = effort.facts()
     room, average = facts["candidates"], np.array(facts["average"], np.float32)
 
     def load(found: Found, index: Index) -> Cells:
         sketches, rows = index.sketches(), index.rows()
-        last = found.read(room)[rows - found.span.start, -1]
-        candidates = make_candidates(sketches, rows, 0 if found.parts is None else room, last)
+        candidates = make_candidates(sketches, rows, 0 if found.parts is None else room)
+        if found.parts:
+            demand(candidates, found.read(room)[:, -1][rows - found.span.start])
         least = thresholds(baselines(sketches, average), index.reluctance(), facts["margin"])
         return Cells(sketches, index.signposts(), least, candidates)
 
-    def in_order(cells: Cells) -> Packed:
-        names, rows = cells.candidates.names, np.empty_like(cells.candidates.names)
-        rows[names - names.min()] = np.arange(len(names))
-        return pack(cells.candidates.best, room, rows)
-
-    mine, lists = load(*resident), {}
+    mine, keys, lists = load(*resident), np.full((len(resident[0].span), room), NOBODY), {}
     for found, index in partners:
         theirs = mine if found == resident[0] else load(found, index)
         probe(mine, theirs)
+        absorb(keys, *collect(mine.candidates, theirs.candidates))
+        demand(mine.candidates, keys[:, -1][mine.candidates.names - resident[0].span.start])
         if found.parts is not None and theirs is not mine:
-            lists[found.span] = in_order(theirs)
+            lists[found.span] = collect(theirs.candidates, mine.candidates)
         del theirs  # before the next is read
-    return write_lists(draft, {**lists, resident[0].span: in_order(mine)})
+    return write_lists(draft, {**lists, resident[0].span: pack(keys, room)})
 
 
 def name_candidates(draft: Draft, found: Found, index: Index, offering: list[Index], k: int, room: int) -> Record:
     """A document with too few meets all others, so that a short list lacks nobody."""
+    from lowbow.geometry.probing import rank_among
+
     keys = found.read(room)
-    rows = index.rows()
-    short = np.flatnonzero(keys[rows - found.span.start, k - 1] == NOBODY)
+    short = np.flatnonzero(keys[:, k - 1] == NOBODY)
     if len(short):
-        keys[rows[short] - found.span.start] = rank_among(offering, index.sketches()[short], rows[short], room)
+        sketches = index.sketches()[np.argsort(index.rows())[short]]
+        keys[short] = rank_among(((x.sketches(), x.rows()) for x in offering), sketches, found.span.start + short, room)
     draft.array("rows", places_of(keys))
     return {"short": len(short)}
 

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
-from lowbow.geometry.ranking import Keys
 from lowbow.ragged import offsets_of
 from lowbow.stages.layout import Layout, Span
 from lowbow.stages.recall import TUNING, Truth, plan_sample, read_sample, write_nearest
@@ -68,7 +67,7 @@ def index_block(
 ) -> Record:
     """While the block is at hand, the sample's queries find their nearest in it, and their best by sketch."""
     from lowbow.geometry import cells, clusters
-    from lowbow.geometry.probing import make_candidates, probe_all
+    from lowbow.geometry.probing import rank_among
     from lowbow.geometry.sketches import by_word, sketch
 
     points, queries = layout.points(span), read_sample(layout, sample)
@@ -80,9 +79,8 @@ def index_block(
     sketches = sketches[order]
     if span.offers:
         rows = np.array(sample.table("queries")["row"].to_numpy())
-        ranked = make_candidates(sketch(queries)[np.arange(len(rows))[TUNING]], rows[TUNING].copy(), most_candidates(k))
-        probe_all(make_candidates(sketches, span.start + order), ranked)
-        draft.array("ranked", ranked.best[:, : ranked.room])
+        asking = sketch(queries)[np.arange(len(rows))[TUNING]]
+        draft.array("ranked", rank_among([(sketches, span.start + order)], asking, rows[TUNING], most_candidates(k)))
     signposts = by_word(cells.signposts(sketches, cells_per_word))
     draft.array("order", order.astype(np.int32))
     draft.array("lengths", np.diff(sketches.indptr).astype(np.int32))
@@ -93,13 +91,3 @@ def index_block(
         draft.array(name, getattr(signposts, name))
     common = signposts.dense.sum(axis=1, dtype=np.int64)
     return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}
-
-
-def rank_among(indexes: list[Index], sketches: "Sketches", rows: NDArray[np.int64], room: int) -> Keys:
-    """The best candidates of a few documents among all of some blocks, in order."""
-    from lowbow.geometry.probing import make_candidates, probe_all
-
-    candidates = make_candidates(sketches, rows, room)
-    for index in indexes:
-        probe_all(make_candidates(index.sketches(), index.rows()), candidates)
-    return candidates.best[:, :room]
