@@ -23,15 +23,17 @@ _COEFFICIENTS, _DOUBT = tuple(_POLYNOMIAL.tolist()), 2 * _ERROR
 class Ruler(NamedTuple):
     """The working memory of one thread."""
 
-    marks: NDArray[np.uint32]  # [word]: one more than its place in the marked document, or 0
-    shared: NDArray[np.uint32]  # the places, in the other document, of the words that both have
+    flags: NDArray[np.int8]  # [word]: -1 if the marked document has it. Unlike the next, this stays in the cache
+    marks: NDArray[np.uint32]  # [word]: its place in that document
+    shared: NDArray[np.int64]  # the other document's entries whose words both have
     chords: NDArray[np.float64]  # [sample], padded: h of `metrics`
     uses: NDArray[np.int64]  # [1]: how many distances it has measured
 
 
 def make_ruler(a: Points) -> Ruler:
-    marks, shared = np.zeros(a.dimensions, np.uint32), np.empty(a.dimensions + 1, np.uint32)
-    return Ruler(marks, shared, np.empty(len(a.weights) + v.DOUBLES), np.zeros(1, np.int64))
+    flags, marks = np.zeros(a.dimensions, np.int8), np.empty(a.dimensions, np.uint32)
+    shared, chords = np.empty(a.dimensions, np.int64), np.empty(len(a.weights) + v.DOUBLES)
+    return Ruler(flags, marks, shared, chords, np.zeros(1, np.int64))
 
 
 @inlined
@@ -39,7 +41,10 @@ def mark(ruler: Ruler, points: Points, row: int, on: bool) -> None:
     """Make a document the one to measure from, or clear it again."""
     start = points.indptr[row]
     for entry in range(start, points.indptr[row + 1]):
-        ruler.marks[np.uint32(points.indices[np.uint64(entry)])] = entry - start + 1 if on else 0
+        word = np.uint32(points.indices[np.uint64(entry)])
+        ruler.flags[word] = -1 if on else 0
+        if on:
+            ruler.marks[word] = entry - start
 
 
 @inlined
@@ -54,23 +59,39 @@ def expect(points: Points, row: int) -> None:
 
 
 @inlined
+def _flagged(flags: NDArray[np.int8], indices: NDArray[np.int32], start: Any, stop: Any) -> Any:
+    """A mask of the flagged words among some entries, which are at most 64."""
+    mask = np.int64(0)
+    if stop + v.FLAGS > len(indices):
+        for entry in range(start, stop):
+            mask |= np.int64(flags[indices[entry]] & 1) << entry - start
+        return mask
+    for entry in range(start, stop, v.FLAGS):
+        mask |= v.flagged(flags, indices, entry) << entry - start
+    return mask & ~(-2 << stop - start - 1)
+
+
+@inlined
 def measure(ruler: Ruler, a: Points, i: int, b: Points, j: int) -> Any:
     """The distance from a[i], which is marked, to b[j], as float32."""
-    marks, shared, chords, uses = ruler
+    flags, marks, shared, chords, uses = ruler
     uses[0] += 1
-    mine, start, count = a.indptr[i] - 1, b.indptr[j], np.int64(0)
-    for place in range(b.indptr[j + 1] - start):  # without a branch, which the CPU could not predict
-        shared[np.uint64(count)] = place
-        count += marks[np.uint32(b.indices[np.uint64(start + place)])] > 0
-    samples, zeros = len(a.weights), v.doubles(chords)
-    arcs = zeros
+    mine, stop, samples, count = a.indptr[i], b.indptr[j + 1], len(a.weights), np.int64(0)
+    for start in range(b.indptr[j], stop, 64):
+        mask = _flagged(flags, b.indices, start, min(start + 64, stop))
+        while mask:
+            shared[np.uint64(count)] = entry = start + v.first_lane(mask)
+            v.prefetch(b.values, entry * samples)
+            mask &= mask - 1
+            count += 1
+    arcs = zeros = v.doubles(chords)
     for first in range(0, samples, v.size(zeros)):
         total = zeros
         for index in range(count):
-            place = int(shared[np.uint64(index)])
-            own = mine + marks[np.uint32(b.indices[np.uint64(start + place)])]
+            entry = shared[np.uint64(index)]
+            own = mine + marks[np.uint32(b.indices[np.uint64(entry)])]
             x = v.load(a.values, own * samples + first, zeros)
-            total = v.multiply_add(x, v.load(b.values, (start + place) * samples + first, zeros), total)
+            total = v.multiply_add(x, v.load(b.values, entry * samples + first, zeros), total)
         p = v.load_some(a.half_norms, i * samples + first, samples - first)
         q = v.load_some(b.half_norms, j * samples + first, samples - first)
         # Lengths that are one only within rounding would decide the ties of documents that share no word.

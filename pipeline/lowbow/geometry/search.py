@@ -136,7 +136,7 @@ def choose_route(held: Block, streamed: Block, k: int) -> Route:
     routes = sorted({Route(quick, True), Route(quick, False), Route(np.float32, False)}, key=kernel_cost)
     chosen, least = routes[0], inf
     for route in routes:
-        if kernel_cost(route) < least:
+        if kernel_cost(route) < 0.9 * least:  # a smaller gain would not pay for laying the block out again
             found = _search(trial, silent, k, route)
             in_vain = found.measured - np.count_nonzero(found.held != NOBODY)  # any route measures the others
             share = in_vain / (len(rows) * len(streamed.places))

@@ -26,7 +26,7 @@ LARGEST_GROUP = 6
 DOUBLES = 8
 """Samples in one pass in float64."""
 
-SHORTS, KEYS = 16, 8
+SHORTS, KEYS, FLAGS = 16, 8, 16
 
 WIDEST_PANEL = 64
 """A mask has a bit for each document."""
@@ -284,6 +284,17 @@ def at_most(builder: Any, a: Any, b: Any) -> Any:
 def first_lane(builder: Any, mask: Any) -> Any:
     """The lowest bit that is set in a mask."""
     return builder.cttz(mask, ir.IntType(1)(1))
+
+
+@_operation(lambda *_: types.int64)
+def flagged(builder: Any, flags: Any, indices: Any, offset: Any) -> Any:
+    """A mask whose bit i says that the byte `flags[indices[offset + i]]` is negative, for `FLAGS` indices."""
+    found = ir.Constant(ir.VectorType(ir.IntType(8), FLAGS), None)
+    for lane in range(FLAGS):
+        index = builder.zext(builder.load(_address(builder, indices, offset, _INT, lane)), offset.type)
+        found = builder.insert_element(found, builder.load(builder.gep(flags, [index])), _INT(lane))
+    signs = builder.icmp_signed("<", found, ir.Constant(found.type, None))
+    return builder.zext(builder.bitcast(signs, ir.IntType(FLAGS)), ir.IntType(64))
 
 
 def _keys_at(builder: Any, data: Any, offset: Any, *numbers: Any) -> list[Any]:
