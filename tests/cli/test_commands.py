@@ -158,6 +158,7 @@ def test_import_and_help_load_nothing_heavy(code):
     "code",
     [
         "import lowbow.cli, atexit; atexit.register(tell); lowbow.cli.main()",
+        "import lowbow.cli, atexit; atexit.register(tell); sys.argv.append('--workers=1'); lowbow.cli.main()",
         "import lowbow.stages.preload, pyarrow; pyarrow.array([1]); tell()",
     ],
 )

@@ -13,15 +13,22 @@ class _NoPandas:
             raise ModuleNotFoundError(name=name)
 
 
-def forgo_pandas() -> None:
-    """Arrow imports pandas with its first array if it can, which takes a quarter of a second. It tries only once."""
-    import pyarrow as pa
-
+@contextmanager
+def hiding_pandas() -> Iterator[None]:
+    """From a library that would import it if it could, which takes a quarter of a second."""
     sys.meta_path.insert(0, finder := _NoPandas())
     try:
-        pa.array([])
+        yield
     finally:
         sys.meta_path.remove(finder)
+
+
+def forgo_pandas() -> None:
+    """Arrow tries with its first array, and only then."""
+    import pyarrow as pa
+
+    with hiding_pandas():
+        pa.array([])
 
 
 @contextmanager

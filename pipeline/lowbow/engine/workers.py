@@ -15,6 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
+from lowbow.engine.startup import hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
 
@@ -104,7 +105,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
-        with children_deaf_to_ctrl_c():
+        with children_deaf_to_ctrl_c(), hiding_pandas():  # Dask tries each package that a fork server might preload
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
