@@ -44,21 +44,25 @@ def test_cells_gather_a_topic(corpus):
     assert np.mean(np.diff(topics[order]) == 0) > 2 * np.mean(np.diff(topics) == 0)
 
 
-def test_a_signpost_has_the_4_norms_of_its_cell_and_of_a_rare_word_only_the_heaviest(corpus):
+def test_a_signpost_has_the_common_words_of_its_cell_and_the_rare_ones_that_are_heaviest_there(corpus):
     members = np.array_split(dense(corpus[0]).astype(float), range(64, 900, 64))
     norms = np.array([(x**4).sum(axis=0) ** 0.25 for x in members])
     peaks = np.minimum(norms * cells.RARE_WEIGHT, 65535).astype(int)
     cuts = np.sort(peaks, axis=0)[-4]
     found = dense(cells.signposts(corpus[0], 3))
-    assert_allclose(found[:, :COMMON], norms[:, :COMMON] * cells.COMMON_WEIGHT, atol=1.1)
+    means = np.array([65535 * x.sum(axis=0) / np.linalg.norm(x.sum(axis=0)) for x in members])
+    assert_allclose(found[:, :COMMON], (norms * cells.COMMON_WEIGHT + means * cells.MEAN_WEIGHT)[:, :COMMON], atol=1.1)
     assert_allclose(found[:, COMMON:], np.where(peaks > cuts, peaks - cuts // 2, 0)[:, COMMON:], atol=2)
 
 
 def test_reluctance_grows_with_length_and_with_likeness_to_the_own_cell(corpus):
-    table = dense(corpus[0]) / 65535
+    sketches = corpus[0][np.r_[:836, [0] * 64][::-1].copy()]  # the first cell has one document 64 times
+    table = dense(sketches) / 65535
     mates = (np.arange(900)[:, None] // 64 == np.arange(900) // 64) & ~np.eye(900, dtype=bool)
-    likeness, entries = (table @ table.T * mates).sum(axis=1) / 64, np.count_nonzero(table, axis=1)
-    assert_allclose(cells.reluctance(corpus[0]), (1 + 8 * likeness) * 4 * np.sqrt(entries + 16), atol=1.01)
+    excess = (table @ table.T * mates).sum(axis=1) / 64 - 2 * (table @ table.T).mean(axis=1)
+    assert excess.min() < 0 < excess.max()
+    expected = 16 * (1 + 8 * excess.clip(0)) * (1 + np.count_nonzero(table, axis=1) / 16) ** 0.25
+    assert_allclose(cells.reluctance(sketches), expected, atol=1.1)
 
 
 def test_the_tuning_and_the_search_agree_on_which_scores_a_margin_lets_through():
@@ -75,11 +79,11 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
     def block(rows):
         sketches = corpus[0][rows]
         candidates = make_candidates(sketches, rows, 3)
-        return Cells(sketches, by_word(cells.signposts(sketches, 4)), np.full(len(rows), 21_000, np.uint16), candidates)
+        return Cells(sketches, by_word(cells.signposts(sketches, 4)), np.full(len(rows), 16_000, np.uint16), candidates)
 
     def probed(guests, hosts):
         table = plain_scores(guests.sketches, cells.signposts(hosts.sketches, 4))
-        return (table >= 21_000)[:, np.arange(len(hosts.sketches)) // 64]
+        return (table >= 16_000)[:, np.arange(len(hosts.sketches)) // 64]
 
     a = block(np.arange(500))
     b = a if joined else block(np.arange(500, 900))

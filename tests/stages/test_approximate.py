@@ -212,3 +212,12 @@ def test_on_real_passages_dask_workers_reach_the_default_recall(shared):
     assert f"{search['recall']:.3f} ± {search['error']:.3f}, measured on 512 documents" in done.stdout
     run("a.parquet", "exact")
     assert 0.9 <= true_recall("a.lowbow", "exact") == pytest.approx(search["recall"], abs=3 * search["error"])
+
+
+@pytest.mark.parametrize(("weighting", "share"), [("idf", 0.11), ("none", 0.18)])
+def test_real_stories_probe_few_cells_with_word_weights_or_without(shared, monkeypatch, weighting, share):
+    monkeypatch.setattr(sizes, "APPROXIMATE_FROM", 3)
+    write("a.parquet", {"text": pq.read_table(shared("corpora/reuters21578.parquet"))["text"].to_pylist()})
+    summary = run("a.parquet", curves__weighting=weighting, **APPROXIMATE)
+    assert summary["recall"] >= 0.9
+    assert summary["search"]["probes"] < share * summary["documents"] / 64

@@ -3,7 +3,8 @@
 A document's score with a signpost tells how likely the cell is to hold a neighbour. Many neighbours share only a few
 telling words, which a cell's mean would hide. So a signpost has the 4-norm of each word over the cell: about its
 largest value, and more where several documents have it. A rare word is kept only where it is heaviest, which bounds
-the cost of reading signposts.
+the cost of reading signposts. A common word adds the cell's mean, at length one: without idf weights, neighbours
+are told apart by those words.
 """
 
 import numpy as np
@@ -15,8 +16,8 @@ from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, pool
 
 CELL = WIDTH
 
-COMMON_WEIGHT, RARE_WEIGHT = 0.25, 0.5
-"""A common word says less. The 4-norm of 64 values is at most 2.83 times the largest, so theirs never saturate."""
+RARE_WEIGHT, COMMON_WEIGHT, MEAN_WEIGHT = 0.5, 0.08, 0.33
+"""Of a rare word's 4-norm, a common word's, and its mean."""
 
 LONG = 256
 """Distinct words. A longer document is no more reluctant, or it would probe nothing."""
@@ -24,9 +25,14 @@ LONG = 256
 
 def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     """One for each cell of consecutive documents."""
-    indptr, words, sums = pool(sketches, np.r_[0 : len(sketches) : CELL, len(sketches)], sketches.dimensions, True)
-    weights = np.where(words < COMMON, np.float32(COMMON_WEIGHT), np.float32(RARE_WEIGHT))
-    values = np.minimum(np.sqrt(np.sqrt(sums)) * weights, ONE).astype(np.uint16)
+    bounds = np.r_[0 : len(sketches) : CELL, len(sketches)]
+    indptr, words, fourths = pool(sketches, bounds, sketches.dimensions, True)
+    sums = pool(sketches, bounds, sketches.dimensions, False)[2]
+    lengths = np.sqrt(np.add.reduceat(np.square(sums, dtype=np.float64), indptr[:-1]))
+    means = sums * np.repeat((MEAN_WEIGHT * ONE / lengths).astype(np.float32), np.diff(indptr))
+    norms = np.sqrt(np.sqrt(fourths))
+    values = np.minimum(np.where(words < COMMON, COMMON_WEIGHT * norms + means, RARE_WEIGHT * norms), ONE)
+    values = values.astype(np.uint16)
 
     # What a word weighs in the first cell that it is dropped from, it may weigh in any. Only half of that counts.
     crowded = np.bincount(words) > cells_per_word
@@ -53,7 +59,7 @@ def _keep_heaviest(
 
 
 def baselines(sketches: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Each document's score with the `average` signpost over the common words: what says nothing about a cell."""
+    """Each document's score with an `average` over the first words: what says nothing about a cell."""
     sums = np.empty(len(sketches), np.int64)
     _weigh(sketches.indptr, sketches.indices, sketches.values, average / np.float64(65536), sums)
     return sums
@@ -78,15 +84,17 @@ def _weigh(
 
 
 def reluctance(sketches: Sketches) -> NDArray[np.uint16]:
-    """How much each document asks of a signpost, in sixteenths of a margin. The documents are in the order of cells.
+    """How much each document asks of a signpost, in sixteenths of a margin and at least one margin.
 
-    One that is like its own cell has near neighbours, which only a promising cell could beat. A long one pays more
-    for a probe.
+    The documents are in the order of cells. One that is more than twice as like its own cell as the whole block has
+    near neighbours, which only a promising cell could beat. A long one pays more for a probe.
     """
     likeness = np.empty(len(sketches))
     _liken(sketches.indptr, sketches.indices, sketches.values, np.zeros(sketches.dimensions, np.int64), likeness)
+    mean = (np.bincount(sketches.indices, sketches.values) / len(sketches)).astype(np.float32)
+    excess = np.maximum(likeness - 2 * baselines(sketches, mean) / ONE, 0)
     entries = np.minimum(np.diff(sketches.indptr), LONG)
-    return np.array((1 + 8 * likeness) * np.sqrt(16 * (entries + 16)), np.uint16)
+    return np.array(16 * (1 + 8 * excess) * np.sqrt(np.sqrt(1 + entries / 16)), np.uint16)
 
 
 @compiled
