@@ -143,5 +143,6 @@ if __name__ == "__main__":
         Path("corpus").mkdir()
         documents(50_000)
         launch(*RUN, *APPROXIMATE)  # compile
+        launch(*RUN)
         for shape in sys.argv[1:] or SHAPES:
             measure(shape)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from llvmlite.binding import get_host_cpu_name
 
 
 def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -66,4 +67,4 @@ def machine() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     cpu = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), platform.machine())
     libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "pyarrow", "scikit-learn", "sparse-dot-topn"))
-    return f"{cpu}; Python {platform.python_version()}, {libraries}"
+    return f"{cpu} ({get_host_cpu_name()}); Python {platform.python_version()}, {libraries}"

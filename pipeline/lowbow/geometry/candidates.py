@@ -38,8 +38,8 @@ class Candidates(NamedTuple):
 def make_candidates(sketches: Sketches, names: NDArray[np.int64], room: int = 0) -> Candidates:
     gates = np.full(len(names) + CELL, ONE, np.uint16)
     gates[: len(names)] = 1 if room else ONE
-    arrays, numbers = (sketches.indptr, sketches.indices, sketches.values), 2 ** len(names).bit_length() - 1 | 0xFFFF
-    best = make_standings(len(names), room, EMPTY)
+    numbers = 2 ** max(16, len(names).bit_length()) - 1  # more than any number, so that no key is `EMPTY`
+    arrays, best = (sketches.indptr, sketches.indices, sketches.values), make_standings(len(names), room, EMPTY)
     return Candidates(*arrays, sketches.dimensions, names, int(names.min()), numbers, room, best, gates)
 
 
@@ -53,7 +53,8 @@ def demand(lists: Candidates, last: Keys) -> None:
 def offer(lists: Candidates, document: Any, others: Candidates, other: Any, score: Any) -> None:
     name = others.names[other]
     if lists.room and name != lists.names[document]:
-        insert(lists.best, document, (ONE - np.int64(score)) << 16 & ~others.numbers | name - others.first_name)
+        gap = (ONE - np.int64(score)) << 16
+        insert(lists.best, document, (gap & ~others.numbers) | (name - others.first_name))
         last = np.int64(lists.best[document, np.uint64(lists.room - 1)])
         lists.gates[document] = max(lists.gates[document], ONE - ((last | others.numbers) >> 16))
 
@@ -79,7 +80,7 @@ def _collect(
         start = end
         for slot in range(lists.room):
             key = np.int64(lists.best[np.uint64(rows[index]), slot])
-            packed[np.uint64(end)] = (key & ~numbers) << 16 | first_name + (key & numbers)
+            packed[np.uint64(end)] = (key & ~numbers) << 16 | (first_name + (key & numbers))
             end += key != EMPTY
         counts[index] = end - start
     return end

@@ -62,13 +62,13 @@ def expect(points: Points, row: int) -> None:
 def _flagged(flags: NDArray[np.int8], indices: NDArray[np.int32], start: Any, stop: Any) -> Any:
     """A mask of the flagged words among some entries, which are at most 64."""
     mask = np.int64(0)
-    if stop + v.FLAGS > len(indices):
+    if stop + v.FLAGS > len(indices):  # a vector would read past the end
         for entry in range(start, stop):
-            mask |= np.int64(flags[indices[entry]] & 1) << entry - start
+            mask |= np.int64(flags[indices[entry]] & 1) << (entry - start)
         return mask
     for entry in range(start, stop, v.FLAGS):
-        mask |= v.flagged(flags, indices, entry) << entry - start
-    return mask & ~(-2 << stop - start - 1)
+        mask |= v.flagged(flags, indices, entry) << (entry - start)
+    return mask & ~(-2 << (stop - start - 1))
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Lists of the keys of `ranking` that are always in order, and their packed form.
+"""Lists of keys, of `ranking` or `candidates`, that are always in order, and their packed form.
 
 A key joins a short list in a few vector operations and no branch, which is several times quicker than a heap.
 """
