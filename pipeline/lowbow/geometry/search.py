@@ -56,8 +56,10 @@ TRIAL_WORK = 1_000_000_000
 
 TRIAL_DOCUMENTS = 16
 
-SCREEN_ROOM = 16
-"""Candidates that may wait, for each neighbour. The screen gives no upper bounds, so it needs longer lists."""
+ROOM, SCREEN_ROOM, FIRST_SCREEN_ROOM = 2, 4, 16
+"""Candidates that may wait, for each neighbour. The screen gives no upper bounds, so it needs longer lists, and most of
+all while a document has no limit yet.
+"""
 
 
 class Route(NamedTuple):
@@ -145,11 +147,14 @@ def choose_route(held: Block, streamed: Block, k: int) -> Route:
     return chosen
 
 
+def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:
+    room = (FIRST_SCREEN_ROOM if block.limits.max() == inf else SCREEN_ROOM) if route.screening else ROOM
+    return make_shortlists(block.points, block.limits, other.points, other.places, k, room * k + 8)
+
+
 def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, shares: int = 1) -> Share:
-    room = (SCREEN_ROOM if route.screening else 2) * k + 8
-    mine = theirs = make_shortlists(held.points, held.limits, streamed.points, streamed.places, k, room)
-    if held is not streamed:
-        theirs = make_shortlists(streamed.points, streamed.limits, held.points, held.places, k, room)
+    mine = _shortlists(held, streamed, k, route)
+    theirs = mine if held is streamed else _shortlists(streamed, held, k, route)
     if route.screening:
         bounds, screen = None, make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
     else:
