@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -221,3 +223,17 @@ def test_real_stories_probe_few_cells_with_word_weights_or_without(shared, monke
     summary = run("a.parquet", curves__weighting=weighting, **APPROXIMATE)
     assert summary["recall"] >= 0.9
     assert summary["search"]["probes"] < share * summary["documents"] / 64
+
+
+def test_its_kernels_load_without_the_rest_of_the_compiler():
+    write("a.parquet", topical(2000))
+    script = """
+import sys, lowbow
+from lowbow.analysis import effort
+from lowbow.stages import sizes
+sizes.APPROXIMATE_FROM, effort.MOST_PROBED = 3, 5
+store = lowbow.run("a.parquet", sys.argv[1], settings={"neighbors.method": "approximate", "neighbors.recall": 0.8})
+print(store.status()["recall"] < 1, "numba.np.arraymath" in sys.modules)
+"""
+    said = [subprocess.check_output([sys.executable, "-c", script, store], text=True) for store in ("first", "second")]
+    assert said[1] == "True False\n"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.jit import compiled, inlined
-from lowbow.geometry.panel import CACHE_LINE, aligned_zeros
+from lowbow.geometry.panel import aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
 
 Packed = tuple[NDArray[np.int32], Keys]
@@ -31,14 +31,14 @@ def insert(standings: NDArray[Any], document: Any, key: Any) -> None:
     start, known, before = np.int64(document) * width, False, standings.dtype.type(0)
     for slot in range(0, width, v.KEYS):
         known |= v.has_key(standings, start + slot, key)
-    key = np.iinfo(standings.dtype).max if known else key
+    key = standings[document, np.uint64(width - 1)] if known else key  # which moves nothing
     for slot in range(0, width, v.KEYS):
         before = v.shift_in(standings, start + slot, key, before)
 
 
 @inlined
 def expect_list(standings: NDArray[Any], document: Any) -> None:
-    for slot in range(0, standings.shape[1], CACHE_LINE // standings.itemsize):
+    for slot in range(0, standings.shape[1], v.KEYS):
         v.prefetch(standings, np.int64(document) * standings.shape[1] + slot)
     v.prefetch(standings, (np.int64(document) + 1) * standings.shape[1] - 1)
 
@@ -72,6 +72,10 @@ def _absorb(keys: Keys, counts: NDArray[np.int32], packed: Keys, old: Keys) -> N
     for document in range(len(keys)):
         place, stop, taken = stop, stop + counts[document], 0
         if place == stop:
+            continue
+        if keys[document, 0] == NOBODY:
+            for slot in range(min(len(old), stop - place)):
+                keys[document, slot] = packed[np.uint64(place + slot)]
             continue
         for slot in range(len(old)):
             old[slot] = keys[document, slot]
