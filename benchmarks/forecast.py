@@ -34,7 +34,10 @@ def compare(name: str, *arguments: object) -> None:
 if __name__ == "__main__":
     print(f"{machine()}\nEach estimate over the real figure")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        file, approximate = write(passages()), ("--set", "neighbors.method=approximate")
+        for options in (), approximate:  # compile
+            launch("-m", "lowbow", "run", file, "--store", "store", *options)
         for corpus in corpora.FILES:
             compare(corpus, corpora.path(corpus))
-        compare("Passages", file := write(passages()))
-        compare("Passages, approximate", file, "--set", "neighbors.method=approximate")
+        compare("Passages", file)
+        compare("Passages, approximate", file, *approximate)
