@@ -101,21 +101,21 @@ def arcsine(degree: int) -> tuple[NDArray[np.float64], float]:
 
 @inlined
 def pair_errors(held: Errors, streamed: Errors, first: int, row: int, like: Any) -> tuple[Any, Any]:
-    """The factors and slips between the streamed `row` and the panel of held documents from `first` on."""
+    """The factors and slips between the streamed `row` and the held documents from `first` on."""
     factors = v.minimum(v.load(held.factors, first, like), streamed.factors[row])
     return factors, v.minimum(v.load(held.slips, first, like), streamed.slips[row])
 
 
 @inlined
-def bound(which: Bound, dots: Numbers, first: int, row: int, like: Any) -> Any:
-    """One bound on the distances from the streamed `row` to the panel of held documents from `first` on."""
+def bound(which: Bound, dots: Numbers, lane: int, first: int, row: int, like: Any) -> Any:
+    """One bound on the distances from the streamed `row` to the held documents from `first`, which is in `lane`, on."""
     coefficients, weights, root, direction, held, streamed = which
     factors, slips = pair_errors(held.errors, streamed.errors, first, row, like)
     factors, slips, total = factors * direction, slips * direction, like
     for sample in range(len(weights)):
         mine = v.load(held.half_norms, sample * held.half_norms.shape[1] + first, like)
         norms = mine + streamed.half_norms[sample, row] + slips
-        h = v.maximum(v.multiply_add(v.load(dots, sample * v.size(like), like), factors, norms), 0.0)
+        h = v.maximum(v.multiply_add(v.load(dots, sample * dots.shape[1] + lane, like), factors, norms), 0.0)
         distance = v.polynomial(coefficients, h) * (v.square_root(h) if root else h)
         total = v.multiply_add(distance, weights[sample], total)
     return total

@@ -75,8 +75,8 @@ def _scan(
             multiply_rare(panel, rare, stream, start, stop)
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
-                lowers = bound(lower, panel.dots, first, row, like)
-                uppers = bound(upper, panel.dots, first, row, like)
+                lowers = bound(lower, panel.dots, 0, first, row, like)
+                uppers = bound(upper, panel.dots, 0, first, row, like)
                 tight, marked = v.at_most(uppers - lowers, WIDEST), False
                 v.store(panel.bounds, 0, v.minimum((lowers + uppers) * 0.5, largest))
                 for lane in range(min(width, len(columns) - first)):

@@ -152,6 +152,11 @@ def _fill(points: Points, stream: Stream, ends: NDArray[np.int64]) -> None:
         stream.starts[row + 1] = filled
 
 
+@inlined
+def _word_at(points: Points, entry: int) -> Any:
+    return np.int64(points.indices[np.uint64(min(entry, len(points.indices) - 1))])
+
+
 @called
 def hold(panel: Panel, points: Points, first: int, stream: Stream, cursors: NDArray[np.int64], start: int) -> int:
     """Put the documents from `first` on into the panel, to meet the stream's rows from `start` on.
@@ -170,7 +175,10 @@ def hold(panel: Panel, points: Points, first: int, stream: Stream, cursors: NDAr
             if word < frequent:
                 _copy_samples(points, entry, stream, panel.dense, word * group * width + owner, width)
                 continue
-            v.prefetch(stream.documents, cursors[points.indices[min(entry + AHEAD, len(points.indices) - 1)]] - 1)
+            soon, later = _word_at(points, entry + AHEAD), _word_at(points, entry + 3 * AHEAD)
+            v.prefetch(cursors, later)
+            v.prefetch(stream.postings, later)
+            v.prefetch(stream.documents, cursors[np.uint64(soon)] - 1)
             posting = cursors[word] if start else stream.postings[word]
             while posting > stream.postings[word] and stream.documents[posting - 1] >= start:
                 posting -= 1

@@ -56,6 +56,7 @@ class Screen(NamedTuple):
     largest: np.float32
     coefficients: tuple[np.float32, ...]
     peak: np.float32  # the highest of all
+    lowest: float  # of all gates
     held: Side
     streamed: Side
 
@@ -84,16 +85,22 @@ def _summarize(points: Points, least: float, values: NDArray[np.float32], peaks:
 
 
 def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
+    """Documents that share no word get through no gate."""
     largest, series = LARGEST_DISTANCE[METRICS[held.points.metric]], _SERIES[held.points.metric]
     coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
     shut = np.array(ONE, number)
     mine, theirs = (
         Side(dot_errors(x.points, number, 1), x.peaks, np.full(len(x.peaks), shut)) for x in (held, streamed)
     )
-    peak = max(held.peaks.max(), streamed.peaks.max())
-    return Screen(
-        np.float32(largest * (1 - 48 * ROUNDING)), coefficients, peak, mine, mine if held is streamed else theirs
-    )
+    peak, lowest = max(held.peaks.max(), streamed.peaks.max()), 1.0 if number is np.uint16 else NEGLIGIBLE**2
+    sides = mine, mine if held is streamed else theirs
+    return Screen(np.float32(largest * (1 - 48 * ROUNDING)), coefficients, peak, lowest, *sides)
+
+
+def make_gates(held: Points, streamed: Points, number: Number) -> Screen:
+    """For points of one sample, which are their own summaries. They are not raised, so a gate may have to pass zero."""
+    mine, theirs = (Summary(x, padded(np.full(len(x.half_norms), 1 + 4 * ROUNDING))) for x in (held, streamed))
+    return make_screen(mine, mine if held is streamed else theirs, number)._replace(lowest=0.0)
 
 
 @called
@@ -107,7 +114,7 @@ def set_gate(screen: Screen, side: Side, document: Any, limit: Any) -> None:
     for power in range(len(screen.coefficients) - 1, -1, -1):
         slope = slope * max(most, 0.0) + float(screen.coefficients[power])
     gate = (gap / slope - side.errors.slips[document]) / side.errors.factors[document] * (1 - 8 * ROUNDING)
-    side.gates[document] = min(max(gate, 1 if isinstance(side.gates[0], np.uint16) else NEGLIGIBLE**2), ONE)
+    side.gates[document] = min(max(gate, screen.lowest), ONE)
 
 
 @inlined
@@ -118,10 +125,10 @@ def passes(screen: Screen, dots: Numbers, first: int, row: int, like: Any) -> An
 
 
 @inlined
-def screened(screen: Screen, dots: Numbers, first: int, row: int, like: Any) -> Any:
-    """The bound from the streamed `row` to the panel of held documents from `first` on."""
+def screened(screen: Screen, dots: Numbers, lane: int, first: int, row: int, like: Any) -> Any:
+    """The bound from the streamed `row` to the held documents from `first`, which is in `lane`, on."""
     factors, slips = pair_errors(screen.held.errors, screen.streamed.errors, first, row, like)
-    mean = v.multiply_add(v.load(dots, 0, like), factors, slips)
+    mean = v.multiply_add(v.load(dots, lane, like), factors, slips)
     most = v.minimum(mean * v.load(screen.held.peaks, first, like) * screen.streamed.peaks[row], 1.0)
     return screen.largest - mean * v.polynomial(screen.coefficients, most)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import Bound, bound, make_bounds
 from lowbow.geometry.exact import Ruler, make_ruler
-from lowbow.geometry.jit import compiled
+from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.metrics import Points, take
 from lowbow.geometry.panel import (
     Number,
@@ -34,6 +34,7 @@ from lowbow.geometry.screen import (
     Screen,
     Summary,
     fill_with_strangers,
+    make_gates,
     make_screen,
     passes,
     screened,
@@ -155,10 +156,13 @@ def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:
 def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, shares: int = 1) -> Share:
     mine = _shortlists(held, streamed, k, route)
     theirs = mine if held is streamed else _shortlists(streamed, held, k, route)
+    bounds = screen = None
     if route.screening:
-        bounds, screen = None, make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
+        screen = make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
     else:
-        bounds, screen = make_bounds(held.points, streamed.points, route.number, DEGREE), None
+        bounds = make_bounds(held.points, streamed.points, route.number, DEGREE)
+        if held.points.unit and len(held.points.weights) == 1:
+            screen = make_gates(held.points, streamed.points, route.number)
     points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points)
     panel = make_panel(points, stream)
     firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
@@ -186,7 +190,7 @@ def _scan(
     most corpora are the likeliest neighbours, and so has a tight limit early.
     """
     like = v.across_documents(stream.group)
-    width, tile, rows = v.size(like), panel.sums.shape[1], len(theirs.counts)
+    tile, rows = panel.sums.shape[1], len(theirs.counts)
     if screen is not None:
         for side, lists in (screen.held, mine), (screen.streamed, theirs):
             for document in range(len(lists.counts)):
@@ -198,33 +202,57 @@ def _scan(
             multiply_rare(panel, rare, stream, start, stop)
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
-                lowers: Any = like
                 alive = -1
                 if screen is not None:
                     alive = passes(screen, panel.dots, first, row, v.numbers_across_documents(stream.group))
-                    if not alive:
-                        continue
-                    lowers = screened(screen, panel.dots, first, row, like)
-                if bounds is not None:
-                    lowers = bound(bounds[0], panel.dots, first, row, like)
-                alive &= v.at_most(lowers, v.maximum(v.load(mine.limits, first, like), theirs.limits[row]))
-                if not alive:
-                    continue
-                uppers = like + np.inf
-                if bounds is not None:
-                    uppers = bound(bounds[1], panel.dots, first, row, like)
-                v.store(panel.bounds, 0, lowers)
-                v.store(panel.bounds, width, uppers)
-                end = row if triangle else len(mine.counts)
-                while alive:
-                    lane = np.uint64(v.first_lane(alive))
-                    alive &= alive - 1
-                    document = first + np.int64(lane)
-                    if document >= end:
-                        break
-                    low, high = panel.bounds[0, lane], panel.bounds[1, lane]
-                    shortened = offer(mine, ruler, np.uint32(document), np.uint32(row), low, high)
-                    shortened |= offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high)
-                    if screen is not None and shortened:
-                        set_gate(screen, screen.held, document, mine.limits[document])
-                        set_gate(screen, screen.streamed, row, theirs.limits[row])
+                if screen is None and bounds is not None:
+                    alive = _within(bound(bounds[0], panel.dots, 0, first, row, like), mine, theirs, first, row)
+                if alive:
+                    end = row if triangle else len(mine.counts)
+                    _sift(alive, panel, bounds, screen, mine, theirs, ruler, first, end, row)
+
+
+@inlined
+def _within(lowers: Any, mine: Shortlists, theirs: Shortlists, first: int, row: int) -> Any:
+    """A mask of the bounds that are within either document's limit."""
+    return v.at_most(lowers, v.maximum(v.load(mine.limits, first, lowers), theirs.limits[row]))
+
+
+@inlined
+def _sift(
+    alive: int,
+    panel: Panel,
+    bounds: tuple[Bound, Bound] | None,
+    screen: Screen | None,
+    mine: Shortlists,
+    theirs: Shortlists,
+    ruler: Ruler,
+    first: int,
+    end: int,
+    row: int,
+) -> None:
+    """Bound the pairs of a mask and offer them, up to the held document `end`. Most registers have none."""
+    like = v.floats(panel.bounds)
+    while alive:
+        start = v.first_lane(alive) & -v.size(like)
+        alive &= -1 << v.size(like) << start
+        lowers, uppers = like, like + np.inf
+        if bounds is None and screen is not None:
+            lowers = screened(screen, panel.dots, start, first + start, row, like)
+        if bounds is not None:
+            lowers = bound(bounds[0], panel.dots, start, first + start, row, like)
+            uppers = bound(bounds[1], panel.dots, start, first + start, row, like)
+        near = _within(lowers, mine, theirs, first + start, row)
+        v.store(panel.bounds, 0, lowers)
+        v.store(panel.bounds, panel.bounds.shape[1], uppers)
+        while near:
+            lane = np.uint64(v.first_lane(near))
+            near &= near - 1
+            document = first + start + np.int64(lane)
+            if document >= end:
+                return
+            low, high = panel.bounds[0, lane], panel.bounds[1, lane]
+            if offer(mine, ruler, np.uint32(document), np.uint32(row), low, high) and screen is not None:
+                set_gate(screen, screen.held, document, mine.limits[document])
+            if offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high) and screen is not None:
+                set_gate(screen, screen.streamed, row, theirs.limits[row])

@@ -40,7 +40,7 @@ def make_shortlists(
 
 @inlined
 def offer(lists: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, high: Any) -> Any:
-    """Shortlist `row`, at a distance from `low` to `high`, if it may be near enough. True if that measured any."""
+    """Shortlist `row`, at a distance from `low` to `high`, if it may be near enough. True if the limit fell."""
     limit = lists.limits[document]
     if low <= limit:
         if high < limit:
@@ -50,7 +50,7 @@ def offer(lists: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, hi
         lists.counts[document] = count + 1
         if count + 1 == lists.waiting.shape[1]:
             _shorten(lists, ruler, np.int64(document), lists.waiting.shape[1] // 2)
-            return True
+        return lists.limits[document] < limit
     return False
 
 

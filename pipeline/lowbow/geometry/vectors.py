@@ -166,6 +166,12 @@ def across_samples(builder: Any, group: Any) -> Any:
     return ir.Constant(ir.VectorType(group[0].type, lane_count(len(group), _bits(group[0].type))), None)
 
 
+@_operation(lambda data: Vector(REGISTER // 32))
+def floats(builder: Any, data: Any) -> Any:
+    """Float zeros for one register. A panel's documents fill several."""
+    return ir.Constant(ir.VectorType(_FLOAT, REGISTER // 32), None)
+
+
 @_operation(lambda data: Vector(DOUBLES, 64))
 def doubles(builder: Any, data: Any) -> Any:
     """Zeros in float64, for one group of samples."""
