@@ -184,6 +184,28 @@ def test_invalid_utf8_is_named_by_file_and_row_or_replaced_on_request(column):
     assert run("a.parquet", until="curves", corpus__on_invalid_utf8="replace")["documents"] == 1500
 
 
+def test_small_files_are_converted_together_and_keep_their_own_rows(monkeypatch):
+    table = CLEAN.set_column(CLEAN.column_names.index("text"), "text", [[*CLEAN["text"].to_pylist()[:38], None, ""]])
+    whole = lowbow.run(table, "whole")
+    for start in range(0, 40, 4):
+        write(f"data/{start:02}.parquet", table[start : start + 4], row_group_size=3)
+    lengths, convert = [], rows._convert
+    monkeypatch.setattr(rows, "_convert", lambda array, *rest: lengths.append(len(array)) or convert(array, *rest))
+    store = lowbow.run("data")
+    assert set(lengths) == {40}
+    assert store.skipped().select(["file", "row"]).to_pydict() == {"file": ["36.parquet"] * 2, "row": [2, 3]}
+    assert store.neighbors() == whole.neighbors()
+
+
+def test_small_files_whose_categories_together_outgrow_their_index():
+    for file in "abc":
+        names = pd.Categorical([f"{file}{number}" for number in range(100)])
+        write(f"data/{file}.parquet", pa.table({"id": pa.array(names), "text": ["a b"] * 100}))
+    assert pq.read_schema("data/a.parquet").field("id").type.index_type == pa.int8()
+    ids = lowbow.run("data", settings={"neighbors.k": 1}).neighbors()["id"].to_pylist()
+    assert ids == [f"{file}{number}" for file in "abc" for number in range(100)]
+
+
 def test_a_document_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(rows, "LARGEST_TEXT", 4)
     with pytest.raises(InputError, match=r"row 1 .*more than 4 bytes"):

@@ -39,7 +39,7 @@ def read(name, content, **settings):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     [x] = sources.find_sources(Path(name), Path("none"), False, Decoding(**settings))
     found = columns.resolve([x], {"text": "text", "id": None, "label": None, "split": None})
-    batches = read_rows(Extent(x.path, x.stamp, x.schema, x.layout, "", (0, 1), 0, *found.of(x)), found.types, False)
+    batches = read_rows([Extent(x.path, x.stamp, x.schema, x.layout, "", (0, 1), 0, *found.of(x))], found.types, False)
     rows = [[row.get(role) for role in ("id", "text", "label")] for batch in batches for row in batch.to_pylist()]
     assert len(rows) == x.rows
     return rows

@@ -35,14 +35,15 @@ def read_queries(result: Result, path: str, settings: Mapping[str, Any]) -> tupl
     def read() -> Iterator[pa.RecordBatch]:
         waiting: list[pa.RecordBatch] = []
         row = size = 0
-        for unit in sorted(unit for units in corpus.assign(files, []) for unit in units):
-            for batch in read_rows(corpus.extent_of(files, found, unit), found.types, decoding.replace_invalid):
-                ids = batch["id"] if "id" in found.types else pa.array(np.arange(row, row + len(batch)))
-                waiting.append(pa.record_batch({"id": ids, "text": batch["text"]}))
-                row, size = row + len(batch), size + batch.nbytes
-                if size >= sizes.TEXT_BYTES:
-                    yield pa.concat_batches(waiting)
-                    waiting, size = [], 0
+        units = sorted(unit for units in corpus.assign(files, []) for unit in units)
+        extents = [corpus.extent_of(files, found, unit) for unit in units]
+        for batch in read_rows(extents, found.types, decoding.replace_invalid):
+            ids = batch["id"] if "id" in found.types else pa.array(np.arange(row, row + len(batch)))
+            waiting.append(pa.record_batch({"id": ids, "text": batch["text"]}))
+            row, size = row + len(batch), size + batch.nbytes
+            if size >= sizes.TEXT_BYTES:
+                yield pa.concat_batches(waiting)
+                waiting, size = [], 0
         if waiting:
             yield pa.concat_batches(waiting)
 

@@ -34,7 +34,7 @@ class Task:
                 keys.add(value.key)
             elif isinstance(value, (list, tuple)):
                 rest += value
-            elif not isinstance(value, int) and is_dataclass(value):
+            elif not isinstance(value, (int, str, dict)) and is_dataclass(value):
                 rest += vars(value).values()
         return keys
 

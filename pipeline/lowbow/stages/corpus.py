@@ -132,15 +132,12 @@ def texts_of(root: Location, parts: list[Part]) -> list[Texts]:
 
 def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
     others: list[pa.RecordBatch] = []
-    members: list[int] = []
     hashes: list[int] = []
 
     def texts() -> Iterator[pa.Array]:
-        for member, extent in enumerate(extents):
-            for batch in read_rows(extent, reading.types, reading.replace_invalid):
-                others.append(batch.drop_columns("text"))
-                members.extend([member] * len(batch))
-                yield batch["text"]
+        for batch in read_rows(extents, reading.types, reading.replace_invalid):
+            others.append(batch.drop_columns("text"))
+            yield batch["text"]
 
     digests = []
     for number, text in enumerate(_cut(texts(), reading.text_bytes)):
@@ -149,7 +146,7 @@ def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
         new = [0 if value is None else xxhash.xxh3_64_intdigest(value) for value in raw]
         digests.append(xxhash.xxh3_128_hexdigest(np.array(new, "<u8").data))
         hashes += new
-    rows = pa.Table.from_batches(others).combine_chunks().append_column("member", pa.array(members, pa.int64()))
+    rows = pa.Table.from_batches(others).combine_chunks()
     draft.table("rows", rows.append_column("text_hash", pa.array(hashes, pa.uint64())))
     return {"rows": len(rows), "texts": digests}
 

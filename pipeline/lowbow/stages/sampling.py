@@ -44,11 +44,11 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
     texts, others, weights, types = [], [], [], found.columns.types
     for number, times in chosen.items():
         extent = corpus.extent_of(found.sources, found.columns, units[number])
-        batches = read_rows(extent, {"text": types["text"]}, replace_invalid)
+        batches = read_rows([extent], {"text": types["text"]}, replace_invalid)
         texts += [batch["text"] for batch in islice(batches, times * BATCHES // PLACES)]
         kinds = {role: kind for role, kind in types.items() if role in ("label", "split")}
         columns = {role: name for role, name in extent.columns.items() if role in kinds}
-        rows = list(islice(read_rows(replace(extent, columns=columns), kinds, replace_invalid), ROLE_ROWS // 512))
+        rows = list(islice(read_rows([replace(extent, columns=columns)], kinds, replace_invalid), ROLE_ROWS // 512))
         others += rows
         weights += [np.full(len(batch), times / sum(map(len, rows))) for batch in rows]
 

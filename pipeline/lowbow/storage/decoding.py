@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import PurePath
+from posixpath import splitext
 from typing import IO, Any, TypeVar
 
 import pyarrow as pa
@@ -39,7 +39,7 @@ class TextFile:
 
     @contextmanager
     def opened(self) -> Iterator[IO[str]]:
-        unpack = UNPACKERS.get(PurePath(self.path.name).suffix.lower())
+        unpack = UNPACKERS.get(splitext(self.path.name.lower())[1])
         errors = "replace" if self.replace_invalid else "strict"
         try:
             with files.opened(self.path, self.size) as file:
@@ -78,8 +78,8 @@ def checked_text(text: object) -> str:
 
 def inner_suffix(name: str) -> str:
     """Under that of any compression."""
-    path = PurePath(name.lower())
-    return path.with_suffix("").suffix if path.suffix in UNPACKERS else path.suffix
+    stem, suffix = splitext(name.lower())
+    return (splitext(stem)[1] if suffix in UNPACKERS else suffix).rstrip(".")
 
 
 def batched(rows: Iterable[tuple[int, Row]]) -> Iterator[list[Row]]:

@@ -1,4 +1,4 @@
-"""The kinds of file that a corpus can be made of, behind one interface: describe a file, and read its batches."""
+"""The kinds of file that a corpus can be made of, and their batches. A Parquet file has no request and no layout."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from lowbow.errors import InputError
-from lowbow.storage import delimited, files, jsonlines, parquet
+from lowbow.storage import delimited, jsonlines, parquet
 from lowbow.storage.decoding import LARGEST_TEXT, TextFile, inner_suffix
 from lowbow.storage.files import Location
 from lowbow.storage.records import Record
@@ -35,7 +35,7 @@ class Decoding:
 class Description(NamedTuple):
     schema: pa.Schema
     groups: list[tuple[int, int]]  # the rows and bytes of each stretch that can be read alone
-    layout: Record  # all else that the rows depend on; empty for Parquet
+    layout: Record  # all else that the rows depend on
 
 
 def is_table(name: str) -> bool:
@@ -85,10 +85,7 @@ def _text_file(path: Location, size: int, request: Record) -> TextFile:
     return TextFile(path, size, request["encoding"], request["replace_invalid"])
 
 
-def describe(path: Location, size: int, request: Record) -> Description:
-    if not request:
-        with parquet.reading(path), files.opened(path, size) as handle:
-            return Description(*parquet.footer(handle), {})
+def describe_text(path: Location, size: int, request: Record) -> Description:
     file, layout = _text_file(path, size, request), {"request": request}
     if request["format"] == "document":
         schema, rows, length = pa.schema((name, pa.large_binary()) for name in ("text", *request["cells"])), 1, size

@@ -5,7 +5,7 @@ A manifest holds what cannot be computed again: which vocabulary and training ro
 
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from lowbow.errors import LowbowError, StoreBusyError
 from lowbow.storage import files, folder, records
@@ -119,7 +119,7 @@ def mend(root: Location) -> int:
         if manifest := read(root, number):
             for path in copies(root, number):
                 if not records.read(path):
-                    records.overwrite(path, asdict(manifest))
+                    records.overwrite(path, vars(manifest))
                     mended += 1
             most -= manifest.reaches(STAGES[-1])
         else:
@@ -134,11 +134,11 @@ def mend(root: Location) -> int:
 
 def commit(root: Location, manifest: Manifest) -> None:
     path, spare = copies(root, manifest.number)
-    if not records.create(path, asdict(manifest)):
+    if not records.create(path, vars(manifest)):
         raise StoreBusyError(
             f"Another run committed a result to {root} while this one worked. Run again: finished tasks are kept."
         )
-    records.create(spare, asdict(manifest))
+    records.create(spare, vars(manifest))
 
 
 def remove(root: Location, number: int) -> None:

@@ -16,6 +16,9 @@ BATCH_BYTES = 4 << 20
 BATCH_ROWS = 512
 """A footer gives encoded sizes, in which a text that repeats counts once. So rows are limited too."""
 
+WHOLE_BYTES = 1 << 20
+"""A smaller file is read in one piece. Arrow would otherwise call into Python for each of its parts."""
+
 _NAMES = re.compile(r".*\.(parquet|parq|pq)|\d+_\d+(_copy_\d+)?|part-[^.]*(\.c\d+)?", re.IGNORECASE)
 
 
@@ -45,12 +48,19 @@ def reading(path: Location) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def opened(path: Location, size: int) -> Iterator[IO[bytes]]:
+    with reading(path), files.opened(path, size) as file:
+        yield pa.BufferReader(file.read()) if size <= WHOLE_BYTES else file
+
+
 def footer(handle: IO[bytes]) -> tuple[pa.Schema, list[tuple[int, int]]]:
     """The columns, and the rows and bytes of each row group."""
     file = pq.ParquetFile(handle)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     stored = file.schema_arrow
-    schema = pa.schema([*stored, *((name, pa.int64()) for name in _counters(file, stored))])
+    counters = [(name, pa.int64()) for name in _counters(file, stored)]
+    schema = pa.schema([*stored, *counters]) if counters else stored.remove_metadata()
     return schema, [(group.num_rows, group.total_byte_size) for group in groups]
 
 
@@ -62,7 +72,7 @@ def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
 
 
 def batches(path: Location, file_bytes: int, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    with reading(path), files.opened(path, file_bytes) as handle:
+    with opened(path, file_bytes) as handle:
         # With pre-buffering, pyarrow holds whole row groups in memory.
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
         counters = {name: counter for name, counter in _counters(file, file.schema_arrow).items() if name in columns}

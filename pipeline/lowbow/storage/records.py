@@ -23,8 +23,10 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, dict):
+        return {name: item if isinstance(item, (str, int)) else plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [plain(item) for item in value]
+        return [item if isinstance(item, (str, int)) else plain(item) for item in value]
     if names := _compared(value.__class__):
         return {name: plain(getattr(value, name)) for name in names}
     return {name: plain(item) for name, item in value.items()} if isinstance(value, Mapping) else {}

@@ -1,7 +1,10 @@
 """The one way in for a corpus's rows: checked, and cast to the types that the rest of lowbow expects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +14,9 @@ from lowbow.errors import InputError
 from lowbow.ragged import offsets_of
 from lowbow.storage import formats
 from lowbow.storage.columns import TEXT, is_list, is_text
-from lowbow.storage.decoding import LARGEST_TEXT
+from lowbow.storage.decoding import LARGEST_TEXT, batched
 from lowbow.storage.files import Location
+from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged
 
@@ -32,28 +36,77 @@ class Extent:
     constants: dict[str, str | None]  # by role: the values that folders give
 
 
-def read_rows(extent: Extent, types: dict[str, pa.DataType], replace_invalid: bool) -> Iterator[pa.RecordBatch]:
-    """Batches with a column for each role in `types`, and the `row` in the file, from 0."""
-    row = extent.first_row
+class _Piece(NamedTuple):
+    """Rows as their file has them."""
+
+    member: int
+    extent: Extent
+    first_row: int
+    batch: pa.RecordBatch
+
+
+def read_rows(
+    extents: Sequence[Extent], types: dict[str, pa.DataType], replace_invalid: bool
+) -> Iterator[pa.RecordBatch]:
+    """Batches with the `row` in its file, a column for each role in `types`, and the `member` of `extents`, from 0.
+
+    Converting a batch takes longer than reading a small file, so short ones that are alike are joined first.
+    """
+    for some in batched(_pieces(extents)):
+        for _, alike in groupby(some, lambda x: (x.batch.schema, x.extent.columns, x.extent.constants)):
+            yield from _together_or_apart(list(alike), types, replace_invalid)
+
+
+def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
+    """Each with its share of a full batch, in bytes."""
+    for member, extent in enumerate(extents):
+        row, file = extent.first_row, (extent.path, extent.stamp.size, extent.schema, extent.layout)
+        with _unless_changed(extent):
+            for batch in formats.batches(*file, range(*extent.groups), sorted(set(extent.columns.values()))):
+                share = max(batch.get_total_buffer_size(), len(batch) * BATCH_BYTES // BATCH_ROWS)
+                yield share, _Piece(member, extent, row, batch)
+                row += len(batch)
+        check_unchanged(extent.path, extent.stamp)
+
+
+@contextmanager
+def _unless_changed(extent: Extent) -> Iterator[None]:
+    """A file that is being rewritten only looks damaged."""
     try:
-        wanted = sorted(set(extent.columns.values()))
-        file = extent.path, extent.stamp.size, extent.schema, extent.layout
-        for batch in formats.batches(*file, range(*extent.groups), wanted):
-            columns = {"row": pa.array(np.arange(row, row + len(batch)))}
-            for role, kind in types.items():
-                if role in extent.constants:
-                    stored = pa.repeat(pa.scalar(extent.constants[role], TEXT), len(batch))
-                else:
-                    stored = batch[extent.columns[role]]
-                place = _Place(extent.path, extent.columns.get(role, role), row)
-                columns[role] = _convert(stored, kind, place, replace_invalid)
-                _check(role, columns[role], place)
-            row += len(batch)
-            yield pa.record_batch(columns)
+        yield
     except InputError:
-        check_unchanged(extent.path, extent.stamp)  # a file that is being rewritten only looks damaged
+        check_unchanged(extent.path, extent.stamp)
         raise
-    check_unchanged(extent.path, extent.stamp)
+
+
+def _together_or_apart(pieces: list[_Piece], types: dict[str, pa.DataType], replace: bool) -> list[pa.RecordBatch]:
+    """Apart, an error names the right file and row. Arrow also cannot join categories that outgrow their index."""
+    if len(pieces) > 1:
+        with suppress(InputError, pa.ArrowException):
+            return [_converted(pieces, types, replace)]
+    batches = []
+    for piece in pieces:
+        with _unless_changed(piece.extent):
+            batches.append(_converted([piece], types, replace))
+    return batches
+
+
+def _converted(pieces: list[_Piece], types: dict[str, pa.DataType], replace_invalid: bool) -> pa.RecordBatch:
+    (_, extent, first_row, batch), lengths = pieces[0], np.array([len(x.batch) for x in pieces], np.int64)
+    if len(pieces) > 1:
+        batch = pa.concat_batches([x.batch for x in pieces])
+    starts = offsets_of(lengths)
+    rows = np.arange(starts[-1]) + np.repeat([x.first_row for x in pieces] - starts[:-1], lengths)
+    columns = {"row": pa.array(rows)}
+    for role, kind in types.items():
+        if role in extent.constants:
+            stored = pa.repeat(pa.scalar(extent.constants[role], TEXT), len(rows))
+        else:
+            stored = batch[extent.columns[role]]
+        place = _Place(extent.path, extent.columns.get(role, role), first_row)
+        columns[role] = _convert(stored, kind, place, replace_invalid)
+        _check(role, columns[role], place)
+    return pa.record_batch({**columns, "member": pa.array(np.repeat([x.member for x in pieces], lengths))})
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import IO
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -97,24 +98,31 @@ def was_read(path: Location, store: Location) -> bool:
     """Whether a file has the content of one in the store's corpus, wherever that lay."""
     size, entries = stamp_of(path).size, (records.read(store / NOTE) or {}).get("files", {}).values()
     layouts = {records.digest(x.get("layout", {})): x.get("layout", {}) for x in entries if x["stamp"][0] == size}
-    return not {x["digest"] for x in entries}.isdisjoint(_digest(path, size, x) for x in layouts.values())
+    if not layouts:
+        return False
+    with parquet.opened(path, size) as file:
+        return not {x["digest"] for x in entries}.isdisjoint(_digest(file, size, x) for x in layouts.values())
 
 
 def _describe(path: Location, name: str, stamp: Stamp, request: Record) -> Source:
     try:
-        schema, groups, layout = formats.describe(path, stamp.size, request)
-        digest = _digest(path, stamp.size, layout)
+        if request:
+            schema, groups, layout = formats.describe_text(path, stamp.size, request)
+        with parquet.opened(path, stamp.size) as file:
+            if not request:
+                (schema, groups), layout = parquet.footer(file), {}
+            digest = _digest(file, stamp.size, layout)
     finally:
         check_unchanged(path, stamp)  # or the digest would be remembered for other content
     return Source(path, name, stamp, digest, _schema(_schema_text(schema)), groups, layout)
 
 
-def _digest(path: Location, size: int, layout: Record) -> str:
+def _digest(file: IO[bytes], size: int, layout: Record) -> str:
     """Of the rows: of the bytes, and of how they are read."""
     digest = xxhash.xxh3_128(records.digest(layout).encode() if layout else b"")
-    with parquet.reading(path), files.opened(path, size) as file:
-        while block := file.read(min(size, 8 << 20)):
-            digest.update(block)
+    file.seek(0)
+    while block := file.read(min(size, 8 << 20)):
+        digest.update(block)
     return digest.hexdigest()
 
 
