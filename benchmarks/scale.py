@@ -129,7 +129,14 @@ def measure(name: str) -> None:
     Path("corpus").mkdir()
     make()
     os.sync()  # or the run's first fsync would wait for the corpus
-    report(name, *launch(*RUN, *options))
+    peaks = launch(*RUN, *options)
+    if "Compiling" in Path("log").read_text():  # this input is the first to need some form of the kernel
+        peaks = launch(*RUN, *options)
+    report(name, *peaks)
+    if make is tiny_files:
+        started = time.perf_counter()
+        pq.read_table("corpus")
+        print(f"  pyarrow's read_table alone: {time.perf_counter() - started:.1f} s")
     if name.startswith("1m"):
         projection.report(Path("store").absolute(), [10, 100])
     if make is one_row_group:
@@ -142,7 +149,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         Path("corpus").mkdir()
         documents(50_000)
-        launch(*RUN, *APPROXIMATE)  # compile
+        launch(*RUN, *APPROXIMATE)  # compile the usual forms
         launch(*RUN)
         for shape in sys.argv[1:] or SHAPES:
             measure(shape)

@@ -37,6 +37,13 @@ def test_the_kernel_agrees_with_plain_numpy(metric, smoothing, route):
     assert_exact(curves[100:], curves[:120], metric=metric)
 
 
+@pytest.mark.parametrize("metric", reference.LARGEST)
+def test_the_gates_of_one_sample_lose_no_neighbour(metric, route):
+    curves = vectorize([*texts(300, words=300), "w0", "w0", "w0 w1"], sigma=np.inf)
+    assert_exact(curves, k=3, metric=metric)
+    assert_exact(curves[200:], curves[:220], k=3, metric=metric)
+
+
 @pytest.mark.parametrize("samples", [1, 2, 4, 6, 7, 23])
 def test_any_number_of_samples(samples, route):
     assert_exact(vectorize(texts(150), samples=samples))
@@ -61,8 +68,9 @@ def test_ties_and_copies_go_to_the_earlier_document(route, documents, k):
     assert_exact(curves[::2], curves[1::2], k=k)
 
 
-def test_documents_that_share_no_word_tie_in_corpus_order(route):
-    distances, indices = nearest_neighbors(vectorize([f"a{doc} b{doc} c{doc}" for doc in range(200)]), k=3)
+@pytest.mark.parametrize("sigma", [0.2, np.inf])
+def test_documents_that_share_no_word_tie_in_corpus_order(sigma, route):
+    distances, indices = nearest_neighbors(vectorize([f"a{doc} b{doc} c{doc}" for doc in range(200)], sigma=sigma), k=3)
     assert_array_equal(indices[[0, 2, 199]], [[1, 2, 3], [0, 1, 3], [0, 1, 2]])
     assert_array_equal(distances, np.float32(np.pi / 2))
 
@@ -99,9 +107,11 @@ def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
     assert chosen(faintly_alike) == (np.float32, False)
 
 
-def test_a_word_that_is_shared_but_weighs_next_to_nothing_still_ranks_first(route):
+@pytest.mark.parametrize("sigma", [0.2, np.inf])
+def test_a_word_that_is_shared_but_weighs_next_to_nothing_still_ranks_first(sigma, route):
     documents = [f"{f'w{doc} ' * 100_000} {'faint' if doc in (0, 7) else ''}" for doc in range(8)]
-    assert nearest_neighbors(vectorize(documents, weighting="none"), k=2)[1][[0, 7]].tolist() == [[7, 1], [0, 1]]
+    curves = vectorize(documents, weighting="none", sigma=sigma)
+    assert nearest_neighbors(curves, k=2)[1][[0, 7]].tolist() == [[7, 1], [0, 1]]
 
 
 def test_fisher_distances_round_as_the_arcsine_does():

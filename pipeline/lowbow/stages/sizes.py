@@ -18,10 +18,10 @@ FAN_IN = 8
 """Inputs to one step of a reduction."""
 
 BLOCK_VALUES = 8 << 20
-"""Entries x (samples + 1) in one block of a search. A task holds two blocks, at about 25 bytes a value."""
+"""Entries x (samples + 1) in one block of a search. A task holds two blocks, in about 16 times as many bytes."""
 
 SKETCHED_VALUES = 16 << 20
-"""The same in the approximate search, at about 10 bytes a value. Its result does depend on this."""
+"""The same in the approximate search, in about 10 times as many bytes. Its result does depend on this."""
 
 APPROXIMATE_FROM = 70
 """Pairs, over documents^1.5. The exact search of fewer is as quick."""
