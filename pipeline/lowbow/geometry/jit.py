@@ -102,5 +102,5 @@ def inlined(function: Function) -> Function:
 
 
 def called(function: Function) -> Function:
-    """A rare or long step of a compiled loop, which stays a function."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+    """A rare or long step of a compiled loop, which stays a function. Unless told, it would inherit `forceinline`."""
+    return cast(Function, numba.njit(**_OPTIONS, forceinline=False, no_cpython_wrapper=True)(function))
