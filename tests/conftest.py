@@ -22,6 +22,13 @@ pytest_plugins = ["services"]
 
 SHARED = Path(__file__).parents[2] / "shared"
 
+LONGEST = {"workflows", "engine", "faults", "geometry"}
+
+
+def pytest_collection_modifyitems(items):
+    """The folders with the longest files go first, or one process would be left alone with such a file at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in LONGEST)
+
 
 @pytest.fixture(scope="session")
 def shared():

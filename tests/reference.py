@@ -55,7 +55,8 @@ def distances(a, b, metric="fisher"):
 def nearest(matrix, k):
     """(distances, indices) by the rule: round to float32, then the earlier wins. inf rules a pair out."""
     rounded = np.pad(matrix.astype(np.float32), ((0, 0), (0, k)), constant_values=np.inf)
-    order = np.argsort(rounded, axis=1, kind="stable")[:, :k]
+    last = np.partition(rounded, k - 1, axis=1)[:, [k - 1]]
+    order = np.argsort(np.where(rounded <= last, rounded, np.inf), axis=1, kind="stable")[:, :k]  # equals sort quickly
     found = np.take_along_axis(rounded, order, axis=1)
     return found, np.where(np.isinf(found), -1, order)
 
