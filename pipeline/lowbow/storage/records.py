@@ -23,18 +23,16 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, dict):
+    if isinstance(value, (dict, Mapping)):  # the first is the quicker test
         return {name: item if isinstance(item, (str, int)) else plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [item if isinstance(item, (str, int)) else plain(item) for item in value]
-    if names := _compared(value.__class__):
-        return {name: plain(getattr(value, name)) for name in names}
-    return {name: plain(item) for name, item in value.items()} if isinstance(value, Mapping) else {}
+    return {name: plain(getattr(value, name)) for name in _compared(value.__class__)}
 
 
 @cache
 def _compared(kind: Any) -> list[str]:
-    return [] if issubclass(kind, Mapping) else [field.name for field in dataclasses.fields(kind) if field.compare]
+    return [field.name for field in dataclasses.fields(kind) if field.compare]
 
 
 def digest(value: Any) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lowbow.errors import InputError
-from lowbow.ragged import offsets_of
+from lowbow.ragged import offsets_of, spans
 from lowbow.storage import formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
@@ -95,8 +95,7 @@ def _converted(pieces: list[_Piece], types: dict[str, pa.DataType], replace_inva
     (_, extent, first_row, batch), lengths = pieces[0], np.array([len(x.batch) for x in pieces], np.int64)
     if len(pieces) > 1:
         batch = pa.concat_batches([x.batch for x in pieces])
-    starts = offsets_of(lengths)
-    rows = np.arange(starts[-1]) + np.repeat([x.first_row for x in pieces] - starts[:-1], lengths)
+    rows = spans(np.array([x.first_row for x in pieces]), lengths)
     columns = {"row": pa.array(rows)}
     for role, kind in types.items():
         if role in extent.constants:
