@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
+
 import lowbow
+from lowbow.geometry import jit
 
 SCRIPT = """
 import logging, numpy
@@ -30,3 +33,16 @@ def test_compiled_code_is_announced_then_cached_until_a_helper_changes():
     assert [run(0), run(0)] == [("4 8", 1), ("4 8", 0)]
     assert len(list(Path("cache").rglob("*.nbi"))) == 2  # no two versions share an index
     assert run(100) == ("104 108", 1)
+
+
+def test_a_step_gets_machine_code_only_inside_its_caller():
+    """This rests on numba's private methods. Were they renamed, nothing would fail but the first run's speed."""
+
+    @jit.called
+    def step(x):
+        return x + 1
+
+    loop = numba.njit(lambda x: 2 * step(x))
+    assert loop(3) == 8
+    [compiled] = step.overloads.values()
+    assert compiled.fndesc.mangled_name not in compiled.library.get_asm_str()

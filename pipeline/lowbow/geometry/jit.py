@@ -15,6 +15,7 @@ from llvmlite import binding
 from numba.core import event
 from numba.core.caching import FunctionCache
 
+from lowbow.geometry.linking import StepCompiler
 from lowbow.geometry.vectors import FEATURES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +23,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Compiled code allocates nothing, so it can do without reference counts, which cost an atomic operation for
 # each array that a helper receives.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_STEP_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": StepCompiler}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _TARGET = repr((numba.config.CPU_NAME or binding.get_host_cpu_name(), FEATURES, numba.__version__)).encode()
@@ -98,9 +100,9 @@ def _kind(value: Any) -> Any:
 
 def inlined(function: Function) -> Function:
     """A step of a compiled loop, which becomes part of its caller."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    return cast(Function, numba.njit(**_STEP_OPTIONS, forceinline=True)(function))
 
 
 def called(function: Function) -> Function:
     """A rare or long step of a compiled loop, which stays a function. Unless told, it would inherit `forceinline`."""
-    return cast(Function, numba.njit(**_OPTIONS, forceinline=False, no_cpython_wrapper=True)(function))
+    return cast(Function, numba.njit(**_STEP_OPTIONS, forceinline=False)(function))

@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 REGISTER = 512 if "+avx512bw" in FEATURES else 256 if "+avx" in FEATURES else 128
@@ -391,9 +391,15 @@ def store_rows(builder: Any, data: Any, offset: Any, rows: Any) -> None:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    apply = _elementwise(lambda builder, a, b: getattr(builder, instruction)(*_spread(builder, a, b)))
-    choose = lambda a, b: (lambda a, b: apply(a, b)) if _vector_among(a, b) else None  # noqa: E731
-    overload(symbol, jit_options={"forceinline": True})(choose)
+    """Between two vectors, or a vector and a real number. An `overload` would compile a function for each pair."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [_operand(context, builder, *pair) for pair in zip(signature.args, values, strict=True)]
+        return getattr(builder, instruction)(*_spread(builder, *operands))
+
+    type_callable(symbol)(lambda _: lambda a, b: _vector_among(a, b))
+    for pair in (Vector, Vector), (Vector, types.Float), (types.Float, Vector):
+        lower_builtin(symbol, *pair)(generate)
 
 
 _define_operator(operator.add, "fadd")
