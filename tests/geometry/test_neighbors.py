@@ -15,7 +15,8 @@ from corpus import texts
 from lowbow import InputError, LowbowVectorizer, nearest_neighbors
 from lowbow.geometry import panel, search
 from lowbow.geometry.copies import thin
-from lowbow.geometry.metrics import embed
+from lowbow.geometry.metrics import embed, take
+from lowbow.geometry.ranking import places_of
 
 
 def vectorize(documents, **settings):
@@ -86,6 +87,23 @@ def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, r
     """The case in which the mean dot product says least about the mean distance."""
     rng, passages = np.random.default_rng(0), texts(12, words=3000)
     assert_exact(vectorize([" ".join(rng.choice(passages, 5)) for _ in range(200)], sigma=sigma), k=2, metric=metric)
+
+
+def test_a_pair_that_both_documents_want_is_measured_once():
+    points = embed(vectorize([f"the {text}" for text in texts(40)]), "fisher")
+    block = search.Block(points, np.arange(40), np.full(40, np.inf, "f4"))
+    assert search._search(block, block, 39, search.Route(np.uint16, True)).measured == 40 * 39 // 2
+
+
+def test_a_first_limit_comes_from_the_best_of_a_tile_and_not_from_its_first_rows():
+    """Each of 64 documents has its twin behind 1,000 poor candidates."""
+    twins = [f"a{doc} b{doc} c{doc} the" for doc in range(64)]
+    points = embed(vectorize([*twins, *(f"the x{doc} y{doc} z{doc}" for doc in range(1000)), *twins]), "fisher")
+    held = search.Block(take(points, np.arange(64)), np.arange(64), np.full(64, np.inf, "f4"))
+    others = search.Block(take(points, np.arange(64, 1128)), np.arange(1064), np.full(1064, -np.inf, "f4"))
+    found = search._search(held, others, 1, search.Route(np.uint16, True))
+    assert places_of(found.held[:, 0]).tolist() == list(range(1000, 1064))
+    assert found.measured == 64
 
 
 def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):

@@ -29,6 +29,7 @@ from lowbow.geometry.panel import (
     multiply_frequent,
     multiply_rare,
 )
+from lowbow.geometry.priming import Primer, make_primer, prime, replay, unoffered
 from lowbow.geometry.ranking import NOBODY, Keys, best
 from lowbow.geometry.screen import (
     Screen,
@@ -41,7 +42,7 @@ from lowbow.geometry.screen import (
     set_gate,
     summarize,
 )
-from lowbow.geometry.shortlists import Shortlists, finish, make_shortlists, offer
+from lowbow.geometry.shortlists import Shortlists, finish, make_shortlists, offer, shorten
 
 DEGREE = 3
 """Bounds within 1e-4, relatively: enough to tell most neighbours apart."""
@@ -150,7 +151,7 @@ def choose_route(held: Block, streamed: Block, k: int) -> Route:
 
 def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:
     room = (FIRST_SCREEN_ROOM if block.limits.max() == inf else SCREEN_ROOM) if route.screening else ROOM
-    return make_shortlists(block.points, block.limits, other.points, other.places, k, room * k + 8)
+    return make_shortlists(block.points, block.limits, other.places, k, room * k + 8)
 
 
 def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, shares: int = 1) -> Share:
@@ -166,9 +167,9 @@ def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, 
     points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points)
     panel = make_panel(points, stream)
     firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
-    _scan(points, firsts, stream, last_postings(stream), panel, bounds, screen, mine, theirs, ruler, held is streamed)
-    finish(mine, ruler)
-    finish(theirs, ruler)
+    triangle = held is streamed
+    primer = make_primer(panel, mine.nearest.shape[1] + triangle)  # in a triangle a document also meets itself
+    _scan(points, firsts, stream, last_postings(stream), panel, primer, bounds, screen, mine, theirs, ruler, triangle)
     return Share(mine.nearest, theirs.nearest, int(ruler.uses[0]))
 
 
@@ -179,6 +180,7 @@ def _scan(
     stream: Stream,
     cursors: NDArray[np.int64],
     panel: Panel,
+    primer: Primer,
     bounds: tuple[Bound, Bound] | None,
     screen: Screen | None,
     mine: Shortlists,
@@ -196,20 +198,44 @@ def _scan(
             for document in range(len(lists.counts)):
                 set_gate(screen, side, document, lists.limits[document])
     for first in firsts:
-        rare = hold(panel, held, first, stream, cursors, first if triangle else 0)
-        for start in range(first if triangle else 0, rows, tile):
+        origin = first if triangle else 0
+        rare = hold(panel, held, first, stream, cursors, origin)
+        for start in range(origin, rows, tile):
             stop = min(start + tile, rows)
             multiply_rare(panel, rare, stream, start, stop)
-            for row in range(start, stop):
-                multiply_frequent(panel, stream, start, row)
-                alive = -1
-                if screen is not None:
-                    alive = passes(screen, panel.dots, first, row, v.numbers_across_documents(stream.group))
-                if screen is None and bounds is not None:
-                    alive = _within(bound(bounds[0], panel.dots, 0, first, row, like), mine, theirs, first, row)
-                if alive:
-                    end = row if triangle else len(mine.counts)
-                    _sift(alive, panel, bounds, screen, mine, theirs, ruler, first, end, row)
+            primed = False
+            if screen is not None and start == origin and v.at_most(np.inf, v.load(mine.limits, first, like)):
+                prime(primer, panel, stream, screen.held.gates, first, start, stop)
+                primed = True
+            for sweep in range(1 + primed):
+                for row in range(start, stop):
+                    if primed:
+                        replay(panel, stream, row - start, not sweep)
+                    else:
+                        multiply_frequent(panel, stream, start, row)
+                    alive = -1
+                    if screen is not None:
+                        alive = passes(screen, panel.dots, first, row, v.numbers_across_documents(stream.group))
+                    if screen is None and bounds is not None:
+                        alive = _within(bound(bounds[0], panel.dots, 0, first, row, like), mine, theirs, first, row)
+                    if primed:
+                        alive = unoffered(primer, row - start, alive)
+                    if alive:
+                        end = row if triangle else len(mine.counts)
+                        _sift(alive, panel, bounds, screen, mine, theirs, ruler, first, end, row)
+                if screen is not None and primed and not sweep:
+                    _settle(screen, mine, theirs, ruler, first, min(first + v.size(like), len(mine.counts)))
+    finish(mine, theirs, ruler)
+    finish(theirs, mine, ruler)
+
+
+@inlined
+def _settle(screen: Screen, mine: Shortlists, theirs: Shortlists, ruler: Ruler, first: int, last: int) -> None:
+    """Measure the candidates of held documents that still lack a limit, and lower the gates that `prime` raised."""
+    for document in range(first, last):
+        if mine.limits[document] == np.inf:
+            shorten(mine, theirs, ruler, document, np.int64(0))
+        set_gate(screen, screen.held, document, mine.limits[document])
 
 
 @inlined
@@ -235,14 +261,14 @@ def _sift(
     like = v.floats(panel.bounds)
     while alive:
         start = v.first_lane(alive) & -v.size(like)
-        alive &= -1 << v.size(like) << start
         lowers, uppers = like, like + np.inf
         if bounds is None and screen is not None:
             lowers = screened(screen, panel.dots, start, first + start, row, like)
         if bounds is not None:
             lowers = bound(bounds[0], panel.dots, start, first + start, row, like)
             uppers = bound(bounds[1], panel.dots, start, first + start, row, like)
-        near = _within(lowers, mine, theirs, first + start, row)
+        near = _within(lowers, mine, theirs, first + start, row) & alive >> start
+        alive &= -1 << v.size(like) << start
         v.store(panel.bounds, 0, lowers)
         v.store(panel.bounds, panel.bounds.shape[1], uppers)
         while near:
@@ -252,7 +278,7 @@ def _sift(
             if document >= end:
                 return
             low, high = panel.bounds[0, lane], panel.bounds[1, lane]
-            if offer(mine, ruler, np.uint32(document), np.uint32(row), low, high) and screen is not None:
+            if offer(mine, theirs, ruler, np.uint32(document), np.uint32(row), low, high) and screen is not None:
                 set_gate(screen, screen.held, document, mine.limits[document])
-            if offer(theirs, ruler, np.uint32(row), np.uint32(document), low, high) and screen is not None:
+            if offer(theirs, mine, ruler, np.uint32(row), np.uint32(document), low, high) and screen is not None:
                 set_gate(screen, screen.streamed, row, theirs.limits[row])
