@@ -1,7 +1,8 @@
 """The definitions in plain, dense NumPy. None of it shares code with lowbow."""
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special
+from scipy.spatial.distance import cdist
 
 LARGEST = {"fisher": np.pi / 2, "hellinger": 1, "euclidean": np.sqrt(2), "cosine": 1}
 
@@ -9,11 +10,12 @@ LARGEST = {"fisher": np.pi / 2, "hellinger": 1, "euclidean": np.sqrt(2), "cosine
 def token_weights(length, mu, sigma, kernel="gaussian"):
     if sigma == np.inf:
         return np.full(length, 1 / length)
+    edges = np.linspace(0, 1, length + 1)
     if kernel == "gaussian":
-        law = stats.truncnorm(-mu / sigma, (1 - mu) / sigma, mu, sigma)
+        mass = np.diff(special.ndtr((edges - mu) / sigma))
     else:
-        law = stats.beta(1 + mu / sigma, 1 + (1 - mu) / sigma)
-    return np.diff(law.cdf(np.linspace(0, 1, length + 1)))
+        mass = np.diff(special.betainc(1 + mu / sigma, 1 + (1 - mu) / sigma, edges))
+    return mass / mass.sum()
 
 
 def curve(tokens, weights, mus, sigma, kernel="gaussian", smoothing=0):
@@ -35,20 +37,18 @@ def histograms(curves):
 def distances(a, b, metric="fisher"):
     """Between two stacks of dense curves. All zeros is a document without a curve."""
     matrix = np.full((len(a), len(b)), float(LARGEST[metric]))
-    present = b.any(axis=(1, 2))
-    y = b[present]
-    roots = np.sqrt(y)
-    for row in np.flatnonzero(a.any(axis=(1, 2))):
-        x = a[row]
-        if metric == "euclidean":
-            points = np.linalg.norm(x - y, axis=2)
-        elif metric == "cosine":
-            unit_x, unit_y = (z / np.linalg.norm(z, axis=-1, keepdims=True) for z in (x, y))
-            points = np.linalg.norm(unit_x - unit_y, axis=2) ** 2 / 2
-        else:
-            chord = np.linalg.norm(np.sqrt(x) - roots, axis=2)
-            points = 2 * np.arcsin(chord / 2) if metric == "fisher" else chord / np.sqrt(2)
-        matrix[row, present] = points.mean(axis=1)
+    rows, columns = a.any(axis=(1, 2)), b.any(axis=(1, 2))
+    x, y = a[rows], b[columns]
+    if metric == "cosine":
+        x, y = (z / np.linalg.norm(z, axis=2, keepdims=True) for z in (x, y))
+    elif metric != "euclidean":
+        x, y = np.sqrt(x), np.sqrt(y)
+    chords = np.array([cdist(x[:, sample], y[:, sample]) for sample in range(a.shape[1])])
+    if metric == "fisher":
+        points = 2 * np.arcsin(chords / 2)
+    else:
+        points = {"hellinger": chords / np.sqrt(2), "euclidean": chords, "cosine": chords**2 / 2}[metric]
+    matrix[np.ix_(rows, columns)] = points.mean(axis=0)
     return matrix
 
 

@@ -144,10 +144,12 @@ def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):
     indices = np.array([place[name] for name in found["neighbor_id"].to_pylist()]).reshape(len(place), 10)
     distances = found["distance"].to_numpy().reshape(len(place), 10)
 
-    same, columns = 0, [x.T.tocsr() for x in roots]
+    # The commonest words make most of a sparse product's work, and little of a dense one's.
+    same, parts = 0, [(x[:, :256].toarray(), x[:, 256:], x[:, 256:].T.tocsr()) for x in roots]
     for start in range(0, len(place), 100):
         rows = slice(start, start + 100)
-        matrix = sum(np.arccos(np.minimum(1, (x[rows] @ y).toarray())) for x, y in zip(roots, columns, strict=True)) / 5
+        dots = (common[rows] @ common.T + (rare[rows] @ columns).toarray() for common, rare, columns in parts)
+        matrix = sum(np.arccos(np.minimum(1, x)) for x in dots) / 5
         np.fill_diagonal(matrix[:, start:], np.inf)
         matrix[matrix < 1e-7] = 0  # arccos cannot tell these from copies
         expected_distances, expected = reference.nearest(matrix, 10)
