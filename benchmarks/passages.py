@@ -40,7 +40,7 @@ def distances(size: int) -> NDArray[np.float32]:
 def run(corpus: str, workers: int, *options: str) -> dict[str, float]:
     """Shares are of the workers' time. All of copying the corpus counts as storage."""
     started = time.perf_counter()
-    launch("-m", "lowbow", "run", corpus, "--store", "store", "--json", "--workers", workers, *options)
+    launch("-m", "lowbow", "run", corpus, "--store", "store", "--json", "--workers", workers, *options, watched=False)
     whole, summary = time.perf_counter() - started, json.loads(Path("out").read_text())
     busy = sum(x["seconds"] for x in receipts())
     computing = sum(x["seconds"] - x["storage_seconds"] for x in receipts() if x["task"] != "copy_rows")

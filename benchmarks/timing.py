@@ -27,10 +27,11 @@ def best_times(contenders: Mapping[str, Callable[[], object]], rounds: int) -> d
     return best
 
 
-def launch(*arguments: object, fresh: bool = True, **environment: str) -> tuple[int, int]:
+def launch(*arguments: object, fresh: bool = True, watched: bool = True, **environment: str) -> tuple[int, int]:
     """Run a Python command, with its output in `out`. A `fresh` one starts without a `store`.
 
-    Returns the most bytes that it held, and that any one of its child processes did. This reads Linux's /proc.
+    Returns the most bytes that it held, and that any one of its child processes did. This reads Linux's /proc, which
+    takes about 3% of a core. That slows only a command that uses all cores, so such a comparison is not `watched`.
     """
     if fresh:
         shutil.rmtree("store", ignore_errors=True)
@@ -39,14 +40,14 @@ def launch(*arguments: object, fresh: bool = True, **environment: str) -> tuple[
         process = psutil.Popen(
             [sys.executable, *map(str, arguments)], stdout=out, stderr=log, env=os.environ | environment
         )
-        while process.poll() is None:
+        while watched and process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):  # a process may end while we look
                 for member in process, *process.children(recursive=True):
                     peak = int(Path(f"/proc/{member.pid}/status").read_text().split("VmHWM:")[1].split()[0])
                     peaks[member is process] = max(peaks[member is process], 1024 * peak)
             with suppress(psutil.TimeoutExpired):
                 process.wait(0.1)
-    if process.returncode:
+    if process.wait():
         raise SystemExit(Path("log").read_text())
     return peaks[True], peaks[False]
 
