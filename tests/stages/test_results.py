@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 from itertools import combinations_with_replacement, product
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,9 @@ import lowbow
 import reference
 from corpus import messages, run, tables, write
 from lowbow import InputError
+from lowbow.engine.task import Tasks
 from lowbow.geometry import search
+from lowbow.stages import exact, lists, neighbors, sizes
 from lowbow.stages.layout import Span, one_wave, waves
 
 
@@ -127,6 +130,17 @@ def test_each_pair_of_blocks_meets_once_unless_both_are_settled(ring, counts):
 def test_tasks_grow_with_the_blocks_not_with_their_pairs():
     tasks = [sum(map(len, waves([Span(x, 0, 1, True, True) for x in range(blocks)]))) for blocks in (60, 240)]
     assert tasks[1] < 5 * tasks[0]
+
+
+@pytest.mark.parametrize(("blocks", "merges"), [(6, 0), (12, 12), (40, 80)])
+def test_lists_are_merged_between_waves_once_they_lie_in_many_parts(blocks, merges):
+    spans, tasks = [Span(x, 0, 1, True, True) for x in range(blocks)], Tasks(neighbors.STAGE, Path("store"))
+    lists.plan_meetings(
+        tasks, lists.no_lists(spans), waves(spans), 1, lambda *x: tasks.add(exact.search_blocks, None, 1, *x)
+    )
+    meetings = [task for task in tasks if task.function is exact.search_blocks]
+    assert len(tasks) - len(meetings) == merges
+    assert max(len(task.inputs[2].parts) for task in meetings) <= sizes.FAN_IN // 2
 
 
 def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):

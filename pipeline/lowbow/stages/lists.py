@@ -64,6 +64,7 @@ def plan_meetings(
 ) -> Lists:
     """Each wave starts from the lists that those before it left. Lists in many parts are merged between waves."""
     for wave in waves:
+        lists = _merged(tasks, lists, width, sizes.FAN_IN // 2)
         parts = {span: list(found.parts or ()) for span, found in lists.items()}
         for span, others in wave:
             partners = [lists[other] if span.offers and other.asks else Found(other, None) for other in others]
@@ -71,10 +72,15 @@ def plan_meetings(
             for touched in {span, *(partner.span for partner in partners if partner.parts is not None)}:
                 parts[touched].append(part)
         lists = {span: Found(span, tuple(some)) for span, some in parts.items()}
-        for span, found in lists.items():
-            if len(parts[span]) > sizes.FAN_IN // 2:
-                lists[span] = Found(span, (tasks.add(merge, found, width),))
     return lists
+
+
+def _merged(tasks: Tasks, lists: Lists, width: int, most: int) -> Lists:
+    """A block whose keys lie in more than `most` parts gets a task that puts them in one."""
+    return {
+        span: Found(span, (tasks.add(merge, found, width),)) if len(found.parts or ()) > most else found
+        for span, found in lists.items()
+    }
 
 
 def merge(draft: Draft, found: Found, width: int) -> Record:
@@ -86,7 +92,7 @@ def merge(draft: Draft, found: Found, width: int) -> Record:
 def plan_gathers(tasks: Tasks, search: Search, layout: Layout, lists: Lists) -> list[Part]:
     """The approximate search does not look for documents that share no word, so it lists none that it came across."""
     beyond = None if search.recall is None else LARGEST_DISTANCE[search.metric]
-    numbered = {span.number: found for span, found in lists.items()}
+    numbered = {span.number: found for span, found in _merged(tasks, lists, search.width, sizes.FAN_IN).items()}
     return [
         tasks.add(gather, layout.part, number, start, [numbered[x] for x in blocks], search.width, beyond)
         for number, (start, _, blocks) in enumerate(layout.part.facts()["gathers"])
