@@ -2,7 +2,13 @@ import inspect
 import pkgutil
 from importlib import import_module
 
+import pytest
+
+from corpus import run, write
 from lowbow import stages
+from lowbow.api.running import dry_run
+from lowbow.job.loading import load_job
+from lowbow.stages import neighbors
 from lowbow.stages.forecast import _Guesses
 
 
@@ -14,3 +20,15 @@ def test_every_guess_of_the_dry_run_is_named_after_a_task():
     guesses = {name for name, x in vars(_Guesses).items() if inspect.isfunction(x) and name[0] != "_"}
     assert guesses
     assert guesses <= tasks
+
+
+def test_the_core_hours_count_each_list_that_starts_empty_once(cut_small, monkeypatch):
+    cut_small(BLOCK_VALUES=20_000)
+    for name, seconds in {"PAIR_SECONDS": 0, "ENTRY_SECONDS": 0, "LIST_SECONDS": 3600}.items():
+        monkeypatch.setattr(neighbors, name, seconds)
+    for day, rows in (1, 1000), (2, 30):
+        texts = [" ".join(f"w{(row + 7 * day * x) % 500}" for x in range(20)) + f" d{row % 7}" for row in range(rows)]
+        write(f"data/{day}.parquet", {"text": texts})
+        guess = dry_run(load_job("data", {"store": "s.lowbow"}), None, False)
+        assert guess["search_core_hours"] == pytest.approx(21 * rows)
+        run("data")

@@ -49,7 +49,7 @@ def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[
         "tasks_reused": sum(x["tasks_reused"] for x in stages.values()),
         "stages": stages,
         "pairs": guesses.pairs,
-        "search_core_hours": exact_seconds(guesses.pairs, guesses.entries) / 3600,
+        "search_core_hours": exact_seconds(guesses.pairs, guesses.entries, guesses.spans.values()) / 3600,
         "disk_bytes": round(guesses.disk),
         "worker_memory_bytes": round(IDLE_BYTES + guesses.memory),
     }
@@ -93,6 +93,7 @@ class _Guesses:
         self._lost_rows = sum(max(0, file["rows"] - edited.get(file["name"], 0)) for file in gone)
         self._groups = {source.digest: source.groups for source in found.sources}
         self.pairs, self.entries, self.disk, self.memory = 0, 0.0, 0.0, 0.0
+        self.spans: dict[tuple[Part, int], Span] = {}  # that meet others, by layout and number
 
     @cached_property
     def typical(self) -> Typical:
@@ -189,6 +190,7 @@ class _Guesses:
     def _meet(self, layout: Layout, resident: Span, partners: list[Span]) -> None:
         facts = layout.part.facts()
         self.entries = facts["entries"] / facts["documents"]
+        self.spans[layout.part, resident.number] = resident
         self.pairs += sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
         values = (len(resident) + max(map(len, partners))) * self.entries * values_per_entry(layout.census)
         self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES))

@@ -5,6 +5,7 @@ exactly, whatever the method. Otherwise all pairs are, unless the approximate me
 """
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lowbow.engine.runner import Runner
@@ -12,7 +13,7 @@ from lowbow.engine.task import Stage, Tasks
 from lowbow.stages import approximate, changes, efforts, exact, indexes, recall, sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
-from lowbow.stages.layout import Layout, Search, budget, lay_out
+from lowbow.stages.layout import Layout, Search, Span, budget, lay_out
 from lowbow.stages.lists import Lists, no_lists, plan_gathers
 from lowbow.storage import folder, manifests
 from lowbow.storage.files import Location
@@ -27,11 +28,15 @@ STAGE = Stage("neighbors", 3)
 PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
 """What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""
 
+LIST_SECONDS = 1e-6
+"""For each word of a document that starts with an empty list, and so has many candidates measured."""
+
 LONG_SECONDS = 3600
 
 
-def exact_seconds(pairs: int, entries: float) -> float:
-    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * entries)
+def exact_seconds(pairs: int, entries: float, spans: Iterable[Span]) -> float:
+    lists = sum(len(span) for span in spans if span.asks and not span.settled)
+    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * entries) + lists * entries * LIST_SECONDS
 
 
 @dataclass(frozen=True)
@@ -148,7 +153,7 @@ def _exactly(work: _Searching) -> Record:
 
 def _warn_if_long(work: _Searching, layout: Layout) -> None:
     facts, threads = layout.part.facts(), max(1, work.runner.threads)
-    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, facts["documents"])) / threads
+    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, facts["documents"]), layout.spans()) / threads
     if seconds > LONG_SECONDS:
         cores = "one core" if threads == 1 else f"{threads:,} cores"
         fix = 'neighbors.method = "approximate"' if work.search.recall is None else "A lower neighbors.recall"
