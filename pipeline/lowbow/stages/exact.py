@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowbow.engine.task import Tasks
-from lowbow.geometry.ranking import NOBODY, best, distances_of
+from lowbow.geometry.ranking import NOBODY, distances_of
 from lowbow.stages.layout import Layout, waves
 from lowbow.stages.lists import Found, Lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft
@@ -16,7 +16,7 @@ def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
 
 def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partners: list[Found]) -> Record:
     from lowbow.geometry.search import Block, search
-    from lowbow.geometry.standings import pack
+    from lowbow.geometry.standings import absorb, pack
 
     def load(found: Found) -> Block:
         return Block(layout.points(found.span), layout.column("place", found.span), found.limits(k))
@@ -26,8 +26,9 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
     lists = {}
     for partner in partners:
         theirs, new = search(streamed if partner == resident else load(partner), streamed, k)
-        mine = best([mine, new], k)
+        absorb(mine, *pack(new, k))
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
         if partner.parts is not None and partner != resident:
             lists[partner.span] = pack(theirs, k)
+        del theirs, new  # or they would split the room that the next block needs
     return write_lists(draft, {**lists, resident.span: pack(mine, k)})
