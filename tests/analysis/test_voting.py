@@ -45,7 +45,7 @@ def test_scores_of_single_labels_are_those_of_scikit_learn(pairs):
     overall, per_class = score(*encoded(pairs, pa.string()), np.ones(len(pairs), bool))
     assert overall["accuracy"] == pytest.approx(metrics.accuracy_score(truth, said))
     assert overall["macro_f1"] == pytest.approx(metrics.f1_score(truth, said, average="macro"))
-    expected = metrics.precision_recall_fscore_support(truth, said, zero_division=0)
+    expected = metrics.precision_recall_fscore_support(truth, said, average=None, zero_division=0)
     np.testing.assert_allclose([per_class[name] for name in ("precision", "recall", "f1", "support")], expected)
     matrix = np.zeros((4, 4))
     for cell in confusion(*encoded(pairs, pa.string())).to_pylist():
