@@ -113,6 +113,7 @@ def test_json_keeps_numbers_and_makes_a_mix_of_them_with_strings_strings():
     ("name", "content", "message"),
     [
         ("a.csv", "id,text\n1,a\n2,a, b\n", "a.csv, line 3: it has 3 cells, and the header in line 1 has 2"),
+        ("a.csv", "id,text\n1,a\n2\n", "a.csv, line 3: it has one cell, and the header in line 1 has 2"),
         ("a.csv", "id,text,label\n1,two\nlines,x\n", "line 2: it has 2 cells"),
         ("a.csv", 'id,text\n1,a\n2,"open\n3,c\n', "line 3: unexpected end of data. Close each quote"),
         ("a.csv", "Report\n\nid;body\n1;a\n", 'no column "text". It has: id, body. Set corpus.text = "body"'),

@@ -119,8 +119,9 @@ def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
                 joined = "".join(cells)
                 if joined.strip() and (len(joined) > 10_000 or [x.strip() for x in cells] != names):
                     if len(cells) < named or "".join(cells[len(names) :]).strip():
+                        count = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
                         raise _QuoteError(
-                            f"{file.path}, line {line}: it has {len(cells)} cells, and the header in line {skip} has "
+                            f"{file.path}, line {line}: it has {count}, and the header in line {skip} has "
                             f"{len(names)}. Put quotes around a cell that holds a separator or a line break, and give "
                             "every row all its cells."
                         )
