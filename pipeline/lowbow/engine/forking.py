@@ -13,7 +13,6 @@ ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_ARENA_MAX": "1",  # or each thread would keep as much for itself
-    "ARROW_DEFAULT_MEMORY_POOL": "system",  # so that Arrow and NumPy reuse what the other has freed
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages where Linux offers them: a search reads all over memory
 }
 """Of a worker that lowbow starts."""

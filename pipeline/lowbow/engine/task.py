@@ -109,6 +109,5 @@ def perform(task: Task, driver: Driver) -> None:
         draft.discard()
         raise
     finally:
-        if (pool := pa.default_memory_pool()).backend_name != "system":
-            pool.release_unused()  # Arrow would keep it from the next task, which may use only NumPy
+        pa.default_memory_pool().release_unused()  # Arrow would keep it from the next task, which may use only NumPy
     draft.publish(task.function.__name__, driver.run, facts)
