@@ -33,6 +33,8 @@ def launch(*arguments: object, fresh: bool = True, watched: bool = True, **envir
     Returns the most bytes that it held, and that any one of its child processes did. This reads Linux's /proc, which
     takes about 3% of a core. That slows only a command that uses all cores, so such a comparison is not `watched`.
     """
+    # pip compiles the peers' modules as it installs them. Those of a checkout are compiled by their first run.
+    environment["PYTHONDONTWRITEBYTECODE"] = ""
     if fresh:
         shutil.rmtree("store", ignore_errors=True)
     peaks = {True: 0, False: 0}
