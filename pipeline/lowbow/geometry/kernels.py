@@ -1,6 +1,8 @@
 """Smoothing kernels: where a curve is sampled, and how much each token weighs there."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from math import inf, sqrt
 from typing import Literal
 
@@ -9,6 +11,8 @@ from numpy.typing import NDArray
 
 Kernel = Literal["gaussian", "beta"]
 Positions = Literal["midpoints", "endpoints"]
+Elementwise = Callable[[NDArray[np.float64], NDArray[np.float64]], object]
+"""It takes values, and the array for their results."""
 
 
 @dataclass(frozen=True)
@@ -46,27 +50,30 @@ def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
     return dict(sorted(distinct.items()))
 
 
-def token_weights(sample: Sample, lengths: NDArray[np.int64]) -> NDArray[np.float64]:
+def token_weights(sample: Sample, lengths: NDArray[np.int64], erf: Elementwise | None = None) -> NDArray[np.float64]:
     """The kernel's integral over each token of a document of each length, one document after another.
 
     Token i of N weighs F(i / N) - F((i - 1) / N), up to a factor that is the same for the whole document.
+    A caller that has an `erf` of its own saves the import of SciPy's.
     """
     if sample.sigma == inf:
         return np.ones(lengths.sum())
     ends = np.cumsum(lengths + 1)
     edges = np.arange((lengths + 1).sum(), dtype=np.float64) - np.repeat(ends - lengths - 1, lengths + 1)
     edges /= np.repeat(lengths, lengths + 1)
-    weights = np.diff(_distribution(sample, edges))
+    weights = np.diff(_distribution(sample, edges, erf))
     # Rounding can make a far tail step backwards by 1e-16.
     return np.maximum(np.delete(weights, ends[:-1] - 1), 0.0)
 
 
-def _distribution(sample: Sample, edges: NDArray[np.float64]) -> NDArray[np.float64]:
+def _distribution(sample: Sample, edges: NDArray[np.float64], erf: Elementwise | None) -> NDArray[np.float64]:
     """The kernel's distribution function, up to a shift and a factor."""
-    from scipy import special
-
     mu, sigma = sample.mu, sample.sigma
     if sample.kernel == "beta":
+        from scipy import special
+
         return np.asarray(special.betainc(1 + mu / sigma, 1 + (1 - mu) / sigma, edges))
     # erf is centred on zero, so that a wide kernel's small steps keep their digits.
-    return np.asarray(special.erf((edges - mu) / min(sigma, 1e9) / sqrt(2)))
+    values = (edges - mu) / min(sigma, 1e9) / sqrt(2)
+    (erf or import_module("scipy.special").erf)(values, values)
+    return np.asarray(values)

@@ -60,7 +60,7 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
         labels, roles = labels_and_roles(table.drop_columns("split"), [])
     tokens = [tokenize(batch, tokenizer) for batch in texts]
     count = sum(map(len, texts))
-    entries = sum(len(np.unique(np.repeat(np.arange(len(x)), np.diff(x.offsets)) << 32 | x.ids)) for x in tokens)
+    entries = sum(len(x.without_repeats()) for x in tokens)
     return Typical(
         text_bytes=sum(batch.nbytes for batch in texts) / count,
         tokens=sum(len(x.ids) for x in tokens) / count,

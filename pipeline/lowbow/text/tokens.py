@@ -37,6 +37,15 @@ class Tokens:
         dropped_before = np.searchsorted(np.flatnonzero(~kept), self.offsets)
         return Tokens(self.offsets - dropped_before, self.ids[kept], self.words)
 
+    def without_repeats(self) -> NDArray[np.int32]:
+        """Each document's distinct words, one document after another."""
+        keys = np.repeat(np.arange(len(self), dtype=np.int64) << 32, np.diff(self.offsets))
+        keys |= self.ids
+        keys.sort()
+        first = np.ones(len(keys), bool)
+        first[1:] = keys[1:] != keys[:-1]
+        return keys.astype(np.int32)[first]
+
     def places(self) -> NDArray[np.int64]:
         """Each token's place in its document, from 0."""
         return spans(np.zeros(len(self), np.int64), np.diff(self.offsets))

@@ -60,14 +60,9 @@ class Vocabulary:
 
 def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
     """The `document_frequency` of each `word` that occurs, in all documents or `among` some."""
-    from scipy.sparse import csr_array
-
     if among is not None and not among.all():
         tokens = tokens.take(np.flatnonzero(among))
-    shape = len(tokens), len(tokens.words)
-    by_word = csr_array((np.ones(len(tokens.ids), bool), tokens.ids, tokens.offsets), shape).tocsc()
-    by_word.sum_duplicates()
-    counts = np.diff(by_word.indptr).astype(np.int64)
+    counts = np.bincount(tokens.without_repeats(), minlength=len(tokens.words))
     return pa.table({"word": tokens.words, "document_frequency": counts}).filter(counts > 0)
 
 
