@@ -167,6 +167,16 @@ def test_a_run_and_a_worker_start_without_pandas(news, code):
     assert subprocess.check_output([sys.executable, "-c", script, "run", news], text=True).endswith("False\n")
 
 
+def test_a_second_run_of_the_command_needs_none_of_scipy(news):
+    run(news, "first")
+    script = """
+import atexit, sys, lowbow.cli
+atexit.register(lambda: print({"numba", "scipy.linalg", "scipy.sparse", "scipy.special"} & set(sys.modules)))
+lowbow.cli.main()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script, "run", news], text=True).endswith("{'numba'}\n")
+
+
 def test_a_second_run_loads_its_kernels_without_the_rest_of_the_compiler(news):
     run(news, "first")
     script = f"import sys, lowbow; lowbow.run('{news}'); print({{'numba', 'numba.np.arraymath'}} & set(sys.modules))"

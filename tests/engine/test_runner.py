@@ -45,7 +45,8 @@ def test_a_key_covers_stage_version_function_and_inputs(root):
     assert STAGE.task(Path("elsewhere"), echo, 1).part.key == tasks[0].part.key
 
 
-def test_threads_have_one_blas_thread_each_and_the_caller_gets_its_own_back():
+@pytest.mark.parametrize("own", ["1", "2"])
+def test_threads_have_one_blas_thread_each_and_the_caller_gets_its_own_back(own):
     program = """
 from threadpoolctl import threadpool_info
 from lowbow.engine.workers import in_threads
@@ -57,8 +58,8 @@ print(counts())
 """
     if workers.cores() == 1:
         pytest.skip("needs two cores")
-    variables = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
-    assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == "[1] [2]\n"
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": own}
+    assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == f"[1] [{own}]\n"
 
 
 def test_tasks_in_flight_are_bounded(driver, root):

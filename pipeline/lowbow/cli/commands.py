@@ -12,7 +12,7 @@ import click
 
 from lowbow.cli import finding, reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
-from lowbow.engine.startup import forgo_pandas
+from lowbow.engine.startup import forgo_blas_threads, forgo_pandas
 from lowbow.errors import LowbowError
 from lowbow.version import __version__
 
@@ -90,6 +90,7 @@ def run(
         if alone and options["workers"]:
             early.enter_context(head_start())
         if alone:
+            forgo_blas_threads()
             forgo_pandas()
         job = _job(**options)
         if job.cluster.kind != "local" or job.cluster.scheduler:
@@ -327,7 +328,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    gc.set_threshold(50_000)  # start-up makes a great many objects and no garbage
+    gc.set_threshold(300_000)  # start-up makes a great many objects and no garbage
     try:
         lowbow(prog_name="lowbow", obj=True)  # the process is lowbow's alone
     finally:

@@ -1,10 +1,13 @@
 """A quick start for processes that are lowbow's alone."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+
+BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
 
 class _NoPandas:
@@ -21,6 +24,11 @@ def hiding_pandas() -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(finder)
+
+
+def forgo_blas_threads() -> None:
+    """Before NumPy is imported. Tasks use none, and new ones spin for a tenth of a second."""
+    os.environ[BLAS_THREADS] = "1"
 
 
 def forgo_pandas() -> None:

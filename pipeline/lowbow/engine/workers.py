@@ -15,7 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
-from lowbow.engine.startup import hiding_pandas
+from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
 
@@ -61,7 +61,8 @@ def cores() -> int:
 def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
     threads = count or min(cores(), MOST_THREADS)
     log.info("Working in %s.", "one thread" if threads == 1 else f"{threads} threads")
-    import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
+    if os.environ.get(BLAS_THREADS) != "1":
+        import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
     # As in a worker. BLAS threads spin while they wait, and beside ours they make a model's fit several times slower.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "lowbow") as pool:
         yield Workers(lambda task: pool.submit(perform, task, driver), lambda _: threads)
@@ -98,10 +99,18 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
     from dask.system import CPU_COUNT
     from distributed import Client, LocalCluster
     from distributed.system import MEMORY_LIMIT
+    from distributed.versions import get_versions
+
+    get_versions()  # the scheduler would look them up while the first worker waits for its answer
 
     count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
-    settings = {**SETTINGS, "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn"}
+    settings = {
+        **SETTINGS,
+        "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn",
+        # Nobody is told the ports of these pages, and their modules are slow to import.
+        **{f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")},
+    }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
