@@ -176,11 +176,16 @@ class _Guesses:
 
     def search_blocks(self, layout: Layout, k: int, resident: Found, partners: list[Found]) -> None:
         self._meet(layout, resident.span, [partner.span for partner in partners])
-        blocks = len(layout.part.facts()["blocks"])
+        facts = layout.part.facts()
+
+        def gain(span: Span, other: Span) -> float:
+            """In whole lists. A settled one takes from a block only its share of all documents."""
+            share = 1 if span == other else min(1, 2.5 * len(facts["blocks"]) ** -0.75)
+            return len(span) * (len(other) / facts["documents"] if span.settled else share)
+
         for partner in partners:
-            own = partner.span == resident.span
-            gainers = len(resident.span) + (len(partner.span) if partner.parts is not None and not own else 0)
-            self._cost(8 * k * gainers * (1 if own else min(1, 2.5 * blocks**-0.75)))
+            mutual = partner.parts is not None and partner.span != resident.span
+            self._cost(8 * k * (gain(resident.span, partner.span) + mutual * gain(partner.span, resident.span)))
 
     def rescore_blocks(
         self, layout: Layout, k: int, resident: tuple[Span, Any], partners: list[tuple[Span, Any]]
@@ -200,6 +205,11 @@ class _Guesses:
 
     def carry(self, _: Layout, span: Span, __: Part, ___: list[Part], k: int) -> None:
         self._cost(8 * k * len(span))
+
+    def draw_sample(self, layout: Layout, size: int, values: int, _: int) -> None:
+        facts = layout.part.facts()
+        entries = facts["entries"] * min(1, size / facts["documents"])
+        self._cost(4 * min(values, entries * values_per_entry(layout.census)))
 
     def index_block(self, layout: Layout, span: Span, *_: object) -> None:
         facts = layout.part.facts()
