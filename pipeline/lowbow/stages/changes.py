@@ -35,17 +35,18 @@ def compare(draft: Draft, earlier: Earlier, search: Search, catalog: Part) -> Re
     kept = _in_order(
         np.flatnonzero((was >= 0) & same & (earlier.search.against.mask()[was] == search.against.mask())), was
     )
-    now = np.full(len(old_ids), -1)
-    now[was[kept]] = kept
+    gone = np.ones(len(old_ids) + 1, bool)
+    gone[was[kept]] = gone[-1] = False  # the last answers for nobody
 
-    whole, gone = earlier.search.queries.mask().copy(), np.append(now < 0, False)  # the last answers for nobody
+    whole = earlier.search.queries.mask().copy()
     for part in earlier.lists:
         facts = part.facts()
         whole[facts["start"] : facts["stop"]] &= ~gone[part.array("neighbor")].any(axis=1)
     settled = np.zeros(len(ids), bool)
     settled[kept] = whole[was[kept]] | ~search.queries.mask()[kept]
-    draft.table("new", pa.table({"was": was, "settled": settled}))
-    draft.table("old", pa.table({"now": now}))
+    draft.table("new", pa.table({"settled": settled}))
+    starts = kept[np.diff(kept - was[kept], prepend=0) != 0]  # of the stretches that moved as one: mostly a few
+    draft.table("moves", pa.table({"was": was[starts], "now": starts}))
     return {"settled": int(settled.sum())}
 
 
@@ -68,6 +69,11 @@ def carry(draft: Draft, layout: Layout, span: Span, changes: Part, lists: list[P
     """A settled block's old lists, with the places that their documents have now."""
     from lowbow.geometry.standings import pack
 
-    keys = read_rows(lists, changes.table("new", ["was"])["was"].to_numpy()[layout.column("place", span)], k)
-    now = np.append(changes.table("old")["now"].to_numpy(), -1)  # the last answers for nobody
-    return write_lists(draft, {span: pack(keys_of(distances_of(keys), now[places_of(keys)]), k)})
+    was, now = (column.to_numpy() for column in changes.table("moves"))
+    keys = read_rows(lists, _moved(layout.column("place", span), now, was), k)
+    return write_lists(draft, {span: pack(keys_of(distances_of(keys), _moved(places_of(keys), was, now)), k)})
+
+
+def _moved(places: NDArray[np.integer], starts: NDArray[np.int64], targets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each moves as the last of the `starts` up to it does. Those before the first stay, and so does nobody's -1."""
+    return np.asarray(places + np.append(0, targets - starts)[np.searchsorted(starts, places, "right")])
