@@ -34,6 +34,10 @@ SETTINGS: dict[str, Any] = {
     "distributed.worker.profile.enabled": False,
     "distributed.nanny.pre-spawn-environ": ENVIRONMENT,
     "distributed.scheduler.work-stealing-interval": "50ms",  # so that no task waits beside an idle worker
+    # Dask measures itself for a dashboard, which is off. At its own pace that takes about 3% of each core.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.scheduler.active-memory-manager.start": False,  # it moves copies of results
 }
 
 ANSWER_SECONDS = 120
