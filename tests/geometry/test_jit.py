@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 import numba
+import pytest
 
 import lowbow
-from lowbow.geometry import jit
+from lowbow.geometry import jit, linking
 
 SCRIPT = """
 import logging, numpy
@@ -35,8 +36,11 @@ def test_compiled_code_is_announced_then_cached_until_a_helper_changes():
     assert run(100) == ("104 108", 1)
 
 
-def test_a_step_gets_machine_code_only_inside_its_caller():
-    """This rests on numba's private methods. Were they renamed, nothing would fail but the first run's speed."""
+@pytest.mark.parametrize("renamed", [False, True])
+def test_a_step_gets_machine_code_only_inside_its_caller(renamed, monkeypatch):
+    """This rests on numba's private names. Without them it is compiled as any function is."""
+    if renamed:
+        monkeypatch.setattr(linking._Step, "__init__", lambda *_: None)  # which sets them
 
     @jit.called
     def step(x):
@@ -45,4 +49,4 @@ def test_a_step_gets_machine_code_only_inside_its_caller():
     loop = numba.njit(lambda x: 2 * step(x))
     assert loop(3) == 8
     [compiled] = step.overloads.values()
-    assert compiled.fndesc.mangled_name not in compiled.library.get_asm_str()
+    assert (compiled.fndesc.mangled_name in compiled.library.get_asm_str()) == renamed

@@ -12,7 +12,7 @@ from numba.core.compiler import Compiler
 
 class _Step(JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        module.data_layout = self.codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         """Callers link a copy, which they may drop once it is inlined. The original is left with nothing to emit."""
@@ -25,5 +25,7 @@ class _Step(JITCodeLibrary):  # type: ignore[misc]
 
 class StepCompiler(Compiler):  # type: ignore[misc]
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _Step(self.state.targetctx.codegen(), function.__qualname__)
+        step = _Step(self.state.targetctx.codegen(), function.__qualname__)
+        if hasattr(step, "_final_module") and hasattr(step.codegen, "_data_layout"):  # numba may rename them
+            self.state.library = step
         return super().compile_extra(function)
