@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster
@@ -131,6 +132,13 @@ def test_a_finished_task_stays_finished_when_its_worker_leaves(driver, root):
         cluster.sync(cluster.workers[0].close)
         wait_until(lambda: future.status == "lost")
         assert runner._succeeded(future, task, 1)
+
+
+@pytest.mark.parametrize("key", [*workers.SETTINGS, *workers.NO_PAGES])
+def test_dask_knows_each_setting(key):
+    """It would take a misspelt or renamed one without a word."""
+    known = dask.config.merge(*dask.config.defaults)
+    assert dask.config.get(key, "unknown", config=known) != "unknown"
 
 
 def test_local_workers_listen_only_on_loopback(driver, root):

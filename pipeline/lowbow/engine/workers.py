@@ -40,6 +40,9 @@ SETTINGS: dict[str, Any] = {
     "distributed.scheduler.active-memory-manager.start": False,  # it moves copies of results
 }
 
+NO_PAGES: dict[str, Any] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
+"""For a local cluster. Nobody is told the ports of these pages, and their modules are slow to import."""
+
 ANSWER_SECONDS = 120
 """For a scheduler. Dask would wait for ever for one that has stalled, and the run would keep its lock."""
 
@@ -111,9 +114,8 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
     settings = {
         **SETTINGS,
+        **NO_PAGES,
         "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn",
-        # Nobody is told the ports of these pages, and their modules are slow to import.
-        **{f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")},
     }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(settings))
