@@ -62,6 +62,12 @@ def test_across_tiles_and_threads(settings, route, monkeypatch):
     assert_array_equal(distances, nearest_neighbors(curves, k=4)[0])
 
 
+@pytest.mark.parametrize("k", [63, 64, 65])
+def test_a_list_about_as_long_as_a_tile(k, route, monkeypatch):
+    monkeypatch.setattr(panel, "TILE_BYTES", 0)  # which leaves 64 rows
+    assert_exact(vectorize(texts(200)), k=k)
+
+
 @given(st.lists(st.sampled_from(["a", "a b", "b a", "c", "d e", "", "a a"]), max_size=90), st.integers(1, 12))
 def test_ties_and_copies_go_to_the_earlier_document(route, documents, k):
     curves = vectorize(["a b c", *documents])

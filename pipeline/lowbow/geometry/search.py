@@ -204,7 +204,8 @@ def _scan(
             stop = min(start + tile, rows)
             multiply_rare(panel, rare, stream, start, stop)
             primed = False
-            if screen is not None and start == origin and v.at_most(np.inf, v.load(mine.limits, first, like)):
+            leads = start == origin and len(primer.largest) <= stop - start  # fewer rows than ranks give no limit
+            if screen is not None and leads and v.at_most(np.inf, v.load(mine.limits, first, like)):
                 prime(primer, panel, stream, screen.held.gates, first, start, stop)
                 primed = True
             for sweep in range(1 + primed):
