@@ -109,3 +109,13 @@ def test_a_large_block_keeps_its_names_and_rounds_its_scores(size, step):
     [found] = rank_among([(block, names)], query, np.array([7]), 5)
     gaps = (65_535 - np.array([32_767, 15_003, 10_001, 1])) // step * step
     assert_array_equal(found, [*(gaps << 32 | names[[-2, -1, 0, -3]]), NOBODY])
+
+
+@pytest.mark.parametrize("words", [65_535, 65_536, 70_000])
+def test_a_cell_may_have_more_words_than_16_bits_count(words):
+    """One query has them all, and each document of the block has one: the first, or one of the last two."""
+    query = Sketches(np.array([0, words]), np.arange(words, dtype=np.int32), np.full(words, 256, np.uint16), words)
+    query.values[[0, -2, -1]] = 1000, 2000, 3000
+    block = Sketches(np.arange(4), np.array([0, words - 2, words - 1], np.int32), np.full(3, 32_768, np.uint16), words)
+    [found] = rank_among([(block, np.arange(3))], query, np.array([7]), 3)
+    assert_array_equal(found, (65_535 - np.array([1500, 1000, 500])) << 32 | [2, 1, 0])

@@ -53,9 +53,9 @@ def expect(points: Points, row: int) -> None:
     start, samples = points.indptr[row], len(points.weights)
     v.prefetch(points.half_norms, row * samples)
     for entry in range(start, min(points.indptr[row + 1], start + 256), 16):
-        v.prefetch(points.indices, entry)
+        v.prefetch_outer(points.indices, entry)
     for value in range(start * samples, start * samples + 256, 16):  # its frequent words are the likeliest shared
-        v.prefetch(points.values, value)
+        v.prefetch_outer(points.values, value)
 
 
 @inlined

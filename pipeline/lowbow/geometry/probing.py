@@ -6,7 +6,7 @@ once, and each pair may join either's candidates.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,14 +35,15 @@ class Cells:
 class _Cell(NamedTuple):
     """The working memory of one thread: a cell, dense over the words that it has."""
 
-    slots: NDArray[np.uint32]  # [word]: its row of `dense`. Row 0 is zeros
+    slots: NDArray[np.unsignedinteger[Any]]  # [word]: its row of `dense`. Row 0 is zeros
     dense: NDArray[np.uint16]  # [slot, document]
     scores: Scores  # [document]
 
 
 def _make_cell(hosts: Candidates) -> _Cell:
     dense = aligned_zeros(np.uint16, min(longest_run(hosts.indptr, CELL), hosts.dimensions) + 1, CELL)
-    return _Cell(aligned_zeros(np.uint32, hosts.dimensions), dense, aligned_zeros(np.uint16, CELL))
+    number = np.uint16 if len(dense) <= 2**16 else np.uint32  # half the bytes keep a large vocabulary in the cache
+    return _Cell(aligned_zeros(number, hosts.dimensions), dense, aligned_zeros(np.uint16, CELL))
 
 
 def probe(a: Cells, b: Cells) -> None:
@@ -167,7 +168,7 @@ def _expect(guests: Candidates, rows: NDArray[np.int32], visit: int, last: int) 
     start = guests.indptr[row]
     v.prefetch(guests.names, np.int64(row))
     expect_list(guests.best, row)
-    for line in range(4):
-        v.prefetch_once(guests.indices, start + 16 * line)
+    for line in range(5):
+        v.prefetch_outer(guests.indices, start + 16 * line)
     for line in range(3):
-        v.prefetch_once(guests.values, start + 32 * line)
+        v.prefetch_outer(guests.values, start + 32 * line)

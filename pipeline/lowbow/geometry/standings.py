@@ -39,8 +39,8 @@ def insert(standings: NDArray[Any], document: Any, key: Any) -> None:
 @inlined
 def expect_list(standings: NDArray[Any], document: Any) -> None:
     for slot in range(0, standings.shape[1], v.KEYS):
-        v.prefetch(standings, np.int64(document) * standings.shape[1] + slot)
-    v.prefetch(standings, (np.int64(document) + 1) * standings.shape[1] - 1)
+        v.prefetch_outer(standings, np.int64(document) * standings.shape[1] + slot)
+    v.prefetch_outer(standings, (np.int64(document) + 1) * standings.shape[1] - 1)
 
 
 def pack(keys: Keys, width: int) -> Packed:

@@ -233,9 +233,9 @@ def prefetch(builder: Any, data: Any, offset: Any) -> None:
 
 
 @_operation(lambda *_: types.none)
-def prefetch_once(builder: Any, data: Any, offset: Any) -> None:
-    """The same for one use, so that it does not push out what is used again and again."""
-    _prefetch(builder, data, offset, 0)
+def prefetch_outer(builder: Any, data: Any, offset: Any) -> None:
+    """The same as far as the second level, for a loop whose own reads would push it out of the first before its use."""
+    _prefetch(builder, data, offset, 2)
 
 
 @_elementwise
