@@ -122,7 +122,7 @@ class ByWord(NamedTuple):
     columns: int
     dense: NDArray[np.uint16]  # [frequent word, padded column]
     starts: NDArray[np.int32]  # [word + 1], into the next
-    postings: NDArray[np.uint16]  # [2, padded posting]: columns and values
+    postings: NDArray[np.uint16]  # [padded posting, 2]: a column and its value, in one cache line
 
 
 def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
@@ -130,7 +130,7 @@ def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
     counts[:frequent] = 0
     starts = offsets_of(counts).astype(np.int32)
     dense = np.zeros((frequent, -(-len(columns) // SWEEP) * SWEEP), np.uint16)
-    result = ByWord(len(columns), dense, starts, np.zeros((2, starts[-1] + v.SHORTS), np.uint16))
+    result = ByWord(len(columns), dense, starts, np.zeros((starts[-1] + v.SHORTS, 2), np.uint16))
     _transpose(columns.indptr, columns.indices, columns.values, result, starts.copy())
     return result
 
@@ -145,7 +145,7 @@ def _transpose(
             if word < len(result.dense):
                 result.dense[word, column] = value
             else:
-                result.postings[0, ends[word]], result.postings[1, ends[word]] = column, value
+                result.postings[ends[word], 0], result.postings[ends[word], 1] = column, value
                 ends[word] += 1
 
 
@@ -156,14 +156,14 @@ class Scoring(NamedTuple):
     indices: NDArray[np.int32]
     values: NDArray[np.uint16]
     columns: ByWord
-    products: NDArray[np.uint16]  # like the postings
+    products: NDArray[np.uint16]  # [2, like the postings]: copies of them, and those times a row's values
 
 
 def make_scoring(rows: Sketches, columns: ByWord) -> Scoring:
     dense = aligned_zeros(np.uint16, *columns.dense.shape)
     dense[:] = columns.dense
     aligned = columns._replace(dense=dense)
-    return Scoring(rows.indptr, rows.indices, rows.values, aligned, np.empty_like(columns.postings))
+    return Scoring(rows.indptr, rows.indices, rows.values, aligned, np.empty((2, *columns.postings.shape), np.uint16))
 
 
 def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
@@ -187,14 +187,14 @@ def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
     """Write a row's scores with all columns into a line of the table."""
     indptr, indices, values, (_, dense, starts, postings), products = scoring
     zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)
-    (frequent, width), second = dense.shape, postings.shape[1]
+    (frequent, width), second = dense.shape, postings.size
     first_rare = indptr[row]
     for entry in range(indptr[row], indptr[row + 1]):
         word = np.uint32(indices[np.uint64(entry)])
         first_rare += word < frequent
-        v.prefetch(postings, np.int64(starts[word]))
-        v.prefetch(postings, second + starts[word])
-        v.prefetch(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
+        v.prefetch_outer(postings, 2 * np.int64(starts[word]))
+        v.prefetch_outer(postings, 2 * np.int64(starts[word]) + v.size(run) - 1)
+        v.prefetch_outer(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
     for first in range(0, width, SWEEP):
         totals = (zeros, zeros, zeros)
         for entry in range(indptr[row], first_rare):
@@ -205,15 +205,15 @@ def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
     count: Any = 0
     for entry in range(first_rare, indptr[row + 1]):
         word = np.uint32(indices[np.uint64(entry)])
-        posting, stop = np.int64(starts[word]), np.int64(starts[word + np.uint32(1)])
+        posting, stop = 2 * np.int64(starts[word]), 2 * np.int64(starts[word + np.uint32(1)])
         while True:
-            v.store(products, count, v.load(postings, posting, run))
-            weights = v.load(postings, second + posting, run)
-            v.store(products, second + count, v.multiply_add(weights, values[np.uint64(entry)], run))
+            some = v.load(postings, posting, run)
+            v.store(products, count, some)
+            v.store(products, second + count, v.multiply_add(some, values[np.uint64(entry)], run))
             count += min(stop - posting, v.size(run))
             posting += v.size(run)
             if posting >= stop:
                 break
-    for place in range(count):
-        column = products[0, place]
-        table[line, column] = np.minimum(np.int64(table[line, column]) + np.int64(products[1, place]), ONE)
+    for place in range(count // 2):
+        column = products[0, place, 0]
+        table[line, column] = np.minimum(np.int64(table[line, column]) + np.int64(products[1, place, 1]), ONE)
