@@ -10,6 +10,7 @@ from lowbow.geometry.exact import Ruler, expect, make_ruler, mark, measure
 from lowbow.geometry.heaps import distance_of, key_of
 from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.metrics import Points
+from lowbow.geometry.panel import AHEAD
 from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.standings import expect_list, insert, make_standings
 from lowbow.ragged import offsets_of
@@ -45,7 +46,9 @@ def rescore(a: Finalists, b: Finalists) -> None:
         mine, theirs = np.minimum(mine, theirs), np.maximum(mine, theirs)
     ends, partners = offsets_of(np.bincount(mine, minlength=len(a.places))), np.empty_like(theirs)
     _group(mine, theirs, np.full(len(b.places), -1, np.int32), ends, partners)
-    _measure_pairs(a, b, ends, partners, make_ruler(a.points))
+    distances = np.empty(len(partners), np.float32)
+    _measure_pairs(a.points, b.points, ends, partners, make_ruler(a.points), distances)
+    _offer_pairs(a, b, ends, partners, distances)
 
 
 def _pairs(asking: Finalists, offering: Finalists) -> Rows:
@@ -82,26 +85,38 @@ def _group(mine: Rows, theirs: Rows, met: Rows, ends: NDArray[np.int64], partner
 
 
 @compiled
-def _measure_pairs(a: Finalists, b: Finalists, ends: NDArray[np.int64], partners: Rows, ruler: Ruler) -> None:
+def _measure_pairs(
+    a: Points, b: Points, ends: NDArray[np.int64], partners: Rows, ruler: Ruler, distances: NDArray[np.float32]
+) -> None:
+    """Nothing here waits for a distance, so the CPU starts the next while it takes the roots of the last."""
     stop, last = 0, len(partners) - 1
-    for i in range(len(a.places)):
+    for i in range(len(ends) - 1):
         start, stop = stop, ends[i]
         if start == stop:
             continue
-        expect(a.points, min(i + 1, len(a.places) - 1))
-        expect_list(a.nearest, min(i + 1, len(a.places) - 1))
-        mark(ruler, a.points, i, start < stop)
+        expect(a, min(i + 1, len(ends) - 2))
+        mark(ruler, a, i, start < stop)
         for index in range(start, stop):
-            j, soon = int(partners[index]), int(partners[min(index + 2, last)])
-            v.prefetch(b.points.indptr, np.int64(partners[min(index + 4, last)]))
-            expect(b.points, soon)
+            v.prefetch(b.indptr, np.int64(partners[min(index + 4, last)]))
+            expect(b, int(partners[min(index + 2, last)]))
+            distances[index] = measure(ruler, a, i, b, int(partners[index]))
+        mark(ruler, a, i, start == stop)
+
+
+@compiled
+def _offer_pairs(
+    a: Finalists, b: Finalists, ends: NDArray[np.int64], partners: Rows, distances: NDArray[np.float32]
+) -> None:
+    stop, last = 0, len(partners) - 1
+    for i in range(len(a.places)):
+        start, stop = stop, ends[i]
+        for index in range(start, stop):
+            j, soon = int(partners[index]), int(partners[min(index + AHEAD, last)])
             expect_list(b.nearest, soon)
             v.prefetch(b.limits, soon)
             v.prefetch(b.places, soon)
-            distance = measure(ruler, a.points, i, b.points, j)
-            _offer(a, i, distance, b.places[j])
-            _offer(b, j, distance, a.places[i])
-        mark(ruler, a.points, i, start == stop)
+            _offer(a, i, distances[index], b.places[j])
+            _offer(b, j, distances[index], a.places[i])
 
 
 @inlined
