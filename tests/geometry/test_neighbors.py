@@ -193,19 +193,16 @@ def test_the_kernel_releases_the_gil(monkeypatch):
 
 
 ELSEWHERE = """
-import numpy as np, reference, lowbow
+import reference, lowbow
 from corpus import texts
 from lowbow.geometry import vectors
 {}
-from geometry import test_standings
-from lowbow.geometry import metrics, sketches
+from geometry import test_probing, test_standings
 curves = lowbow.LowbowVectorizer(min_df=1).fit_transform(texts(150))
 assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).all()
-rows = sketches.sketch(metrics.embed(curves, "fisher"))
-dense = np.zeros((len(rows), rows.dimensions), np.int64)
-dense[rows.owners(), rows.indices] = rows.values
-[(_, table)] = sketches.scores(rows, sketches.by_word(rows))
-assert (table[:, :150] == np.minimum([(row * dense >> 16).sum(axis=1) for row in dense], 65535)).all()
+corpus = test_probing.make_corpus()
+test_probing.test_scores_are_the_sums_of_fixed_point_products(corpus)
+test_probing.test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, False)
 test_standings.test_a_list_keeps_the_least_keys_in_order_and_once(22)
 print(vectors.REGISTER)
 """

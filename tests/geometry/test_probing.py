@@ -11,14 +11,20 @@ from lowbow.geometry.candidates import collect, make_candidates
 from lowbow.geometry.metrics import embed
 from lowbow.geometry.probing import Cells, probe, rank_among
 from lowbow.geometry.ranking import NOBODY
-from lowbow.geometry.sketches import COMMON, Sketches, by_word, scores, sketch
+from lowbow.geometry.scoring import COMMON, by_word, scores
+from lowbow.geometry.sketches import Sketches, outline, sketch
 from lowbow.geometry.standings import absorb
 
 
-@pytest.fixture(scope="module")
-def corpus():
+def make_corpus():
+    """Outlines, topics and sketches."""
     columns = topical(900, topics=6)
-    return sketch(embed(lowbow.LowbowVectorizer().fit_transform(columns["text"]), "fisher")), columns["topic"]
+    curves = lowbow.LowbowVectorizer().fit_transform(columns["text"])
+    sketches = sketch(embed(curves, "fisher"), np.array([x.mu for x in curves.samples]))
+    return outline(sketches), columns["topic"], sketches
+
+
+corpus = pytest.fixture(make_corpus, scope="module", name="corpus")
 
 
 def dense(sketches):
@@ -38,8 +44,8 @@ def test_scores_are_the_sums_of_fixed_point_products(corpus):
 
 
 def test_cells_gather_a_topic(corpus):
-    sketches, topics = corpus
-    order = clusters.arrange(sketches, np.random.default_rng(0))
+    outlines, topics, _ = corpus
+    order = clusters.arrange(outlines, np.random.default_rng(0))
     assert sorted(order) == list(range(900))
     assert np.mean(np.diff(topics[order]) == 0) > 2 * np.mean(np.diff(topics) == 0)
 
@@ -56,13 +62,13 @@ def test_a_signpost_has_the_common_words_of_its_cell_and_the_rare_ones_that_are_
 
 
 def test_reluctance_grows_with_length_and_with_likeness_to_the_own_cell(corpus):
-    sketches = corpus[0][np.r_[:836, [0] * 64][::-1].copy()]  # the first cell has one document 64 times
-    table = dense(sketches) / 65535
+    outlines = corpus[0][np.r_[:836, [0] * 64][::-1].copy()]  # the first cell has one document 64 times
+    table = dense(outlines) / 65535
     mates = (np.arange(900)[:, None] // 64 == np.arange(900) // 64) & ~np.eye(900, dtype=bool)
     excess = (table @ table.T * mates).sum(axis=1) / 64 - 2 * (table @ table.T).mean(axis=1)
     assert excess.min() < 0 < excess.max()
     expected = 16 * (1 + 8 * excess.clip(0)) * (1 + np.count_nonzero(table, axis=1) / 16) ** 0.25
-    assert_allclose(cells.reluctance(sketches), expected, atol=1.1)
+    assert_allclose(cells.reluctance(outlines), expected, atol=1.1)
 
 
 def test_the_tuning_and_the_search_agree_on_which_scores_a_margin_lets_through():
@@ -77,18 +83,18 @@ def test_the_tuning_and_the_search_agree_on_which_scores_a_margin_lets_through()
 @pytest.mark.parametrize("joined", [True, False])
 def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, joined):
     def block(rows):
-        sketches = corpus[0][rows]
-        candidates = make_candidates(sketches, rows, 3)
-        return Cells(sketches, by_word(cells.signposts(sketches, 4)), np.full(len(rows), 16_000, np.uint16), candidates)
+        outlines, candidates = corpus[0][rows], make_candidates(corpus[2][rows], rows, 3)
+        return Cells(outlines, by_word(cells.signposts(outlines, 4)), np.full(len(rows), 16_000, np.uint16), candidates)
 
     def probed(guests, hosts):
-        table = plain_scores(guests.sketches, cells.signposts(hosts.sketches, 4))
-        return (table >= 16_000)[:, np.arange(len(hosts.sketches)) // 64]
+        table = plain_scores(guests.outlines, cells.signposts(hosts.outlines, 4))
+        return (table >= 16_000)[:, np.arange(len(hosts.outlines)) // 64]
 
     a = block(np.arange(500))
     b = a if joined else block(np.arange(500, 900))
     probe(a, b)
-    met, table = probed(a, b) | probed(b, a).T, plain_scores(a.sketches, b.sketches)
+    mine, theirs = (np.hstack(np.divmod(dense(corpus[2][x.candidates.names]), 256)) for x in (a, b))
+    met, table = probed(a, b) | probed(b, a).T, (mine.astype(float) @ theirs.T).astype(int)
     if joined:
         met |= np.arange(500)[:, None] // 64 == np.arange(500) // 64
         np.fill_diagonal(table, 0)
@@ -102,20 +108,20 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
 @pytest.mark.parametrize(("size", "step"), [(65_535, 1), (65_536, 2), (300_000, 8)])
 def test_a_large_block_keeps_its_names_and_rounds_its_scores(size, step):
     """Each document has one word, and the query has that of the first and the last three."""
-    words, values = np.zeros(size, np.int32), np.full(size, 40_000, np.uint16)
-    words[[0, -3, -2, -1]], values[[0, -3, -2, -1]] = 1, [20_002, 2, 65_534, 30_006]
+    words, values = np.zeros(size, np.int32), np.full(size, 100, np.uint16)
+    words[[0, -3, -2, -1]], values[[0, -3, -2, -1]] = 1, [43, 1, 127 * 257, 70 * 256]
     block, names = Sketches(np.arange(size + 1), words, values, 2), 2**30 + np.arange(size)
-    query = Sketches(np.arange(2), np.ones(1, np.int32), np.array([32_768], np.uint16), 2)
+    query = Sketches(np.arange(2), np.ones(1, np.int32), np.array([127 * 256 + 3], np.uint16), 2)
     [found] = rank_among([(block, names)], query, np.array([7]), 5)
-    gaps = (65_535 - np.array([32_767, 15_003, 10_001, 1])) // step * step
+    gaps = (65_535 - np.array([127 * 130, 127 * 70, 3 * 43, 3])) // step * step
     assert_array_equal(found, [*(gaps << 32 | names[[-2, -1, 0, -3]]), NOBODY])
 
 
 @pytest.mark.parametrize("words", [65_535, 65_536, 70_000])
 def test_a_cell_may_have_more_words_than_16_bits_count(words):
     """One query has them all, and each document of the block has one: the first, or one of the last two."""
-    query = Sketches(np.array([0, words]), np.arange(words, dtype=np.int32), np.full(words, 256, np.uint16), words)
-    query.values[[0, -2, -1]] = 1000, 2000, 3000
-    block = Sketches(np.arange(4), np.array([0, words - 2, words - 1], np.int32), np.full(3, 32_768, np.uint16), words)
+    query = Sketches(np.array([0, words]), np.arange(words, dtype=np.int32), np.full(words, 1, np.uint16), words)
+    query.values[[0, -2, -1]] = 10, 20, 30
+    block = Sketches(np.arange(4), np.array([0, words - 2, words - 1], np.int32), np.full(3, 50, np.uint16), words)
     [found] = rank_among([(block, np.arange(3))], query, np.array([7]), 3)
     assert_array_equal(found, (65_535 - np.array([1500, 1000, 500])) << 32 | [2, 1, 0])

@@ -1,4 +1,4 @@
-"""Cut a block of sketches into *cells* of 64 similar documents, and give each cell a *signpost*.
+"""Cut a block of outlines into *cells* of 64 similar documents, and give each cell a *signpost*.
 
 A document's score with a signpost tells how likely the cell is to hold a neighbour. Many neighbours share only a few
 telling words, which a cell's mean would hide. So a signpost has the 4-norm of each word over the cell: about its
@@ -12,22 +12,23 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.panel import ONE
-from lowbow.geometry.sketches import COMMON, WIDTH, Sketches, pool
+from lowbow.geometry.scoring import COMMON, WIDTH
+from lowbow.geometry.sketches import Sketches, pool
 
 CELL = WIDTH
 
-RARE_WEIGHT, COMMON_WEIGHT, MEAN_WEIGHT = 0.5, 0.08, 0.33
+RARE_WEIGHT, COMMON_WEIGHT, MEAN_WEIGHT = 0.5, 0.04, 0.33
 """Of a rare word's 4-norm, a common word's, and its mean."""
 
 LONG = 256
 """Distinct words. A longer document is no more reluctant, or it would probe nothing."""
 
 
-def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
+def signposts(outlines: Sketches, cells_per_word: int) -> Sketches:
     """One for each cell of consecutive documents."""
-    bounds = np.r_[0 : len(sketches) : CELL, len(sketches)]
-    indptr, words, fourths = pool(sketches, bounds, sketches.dimensions, True)
-    sums = pool(sketches, bounds, sketches.dimensions, False)[2]
+    bounds = np.r_[0 : len(outlines) : CELL, len(outlines)]
+    indptr, words, fourths = pool(outlines, bounds, outlines.dimensions, True)
+    sums = pool(outlines, bounds, outlines.dimensions, False)[2]
     lengths = np.sqrt(np.add.reduceat(np.square(sums, dtype=np.float64), indptr[:-1]))
     means = sums * np.repeat((MEAN_WEIGHT * ONE / lengths).astype(np.float32), np.diff(indptr))
     norms = np.sqrt(np.sqrt(fourths))
@@ -42,7 +43,7 @@ def signposts(sketches: Sketches, cells_per_word: int) -> Sketches:
     _keep_heaviest(words, values, lists, heaviest)
     cut = heaviest[lists, -1].take(words)
     kept = np.flatnonzero(values > cut)
-    return Sketches(np.searchsorted(kept, indptr), words[kept], values[kept] - cut[kept] // 2, sketches.dimensions)
+    return Sketches(np.searchsorted(kept, indptr), words[kept], values[kept] - cut[kept] // 2, outlines.dimensions)
 
 
 @compiled
@@ -58,10 +59,10 @@ def _keep_heaviest(
                 heaviest[some, slot], value = max(old, value), min(old, value)
 
 
-def baselines(sketches: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:
+def baselines(outlines: Sketches, average: NDArray[np.float32]) -> NDArray[np.int64]:
     """Each document's score with an `average` over the first words: what says nothing about a cell."""
-    sums = np.empty(len(sketches), np.int64)
-    _weigh(sketches.indptr, sketches.indices, sketches.values, average / np.float64(65536), sums)
+    sums = np.empty(len(outlines), np.int64)
+    _weigh(outlines.indptr, outlines.indices, outlines.values, average / np.float64(65536), sums)
     return sums
 
 
@@ -83,17 +84,17 @@ def _weigh(
         sums[row] = total
 
 
-def reluctance(sketches: Sketches) -> NDArray[np.uint16]:
+def reluctance(outlines: Sketches) -> NDArray[np.uint16]:
     """How much each document asks of a signpost, in sixteenths of a margin and at least one margin.
 
     The documents are in the order of cells. One that is more than twice as like its own cell as the whole block has
     near neighbours, which only a promising cell could beat. A long one pays more for a probe.
     """
-    likeness = np.empty(len(sketches))
-    _liken(sketches.indptr, sketches.indices, sketches.values, np.zeros(sketches.dimensions, np.int64), likeness)
-    mean = (np.bincount(sketches.indices, sketches.values) / len(sketches)).astype(np.float32)
-    excess = np.maximum(likeness - 2 * baselines(sketches, mean) / ONE, 0)
-    entries = np.minimum(np.diff(sketches.indptr), LONG)
+    likeness = np.empty(len(outlines))
+    _liken(outlines.indptr, outlines.indices, outlines.values, np.zeros(outlines.dimensions, np.int64), likeness)
+    mean = (np.bincount(outlines.indices, outlines.values) / len(outlines)).astype(np.float32)
+    excess = np.maximum(likeness - 2 * baselines(outlines, mean) / ONE, 0)
+    entries = np.minimum(np.diff(outlines.indptr), LONG)
     return np.array(16 * (1 + 8 * excess) * np.sqrt(np.sqrt(1 + entries / 16)), np.uint16)
 
 

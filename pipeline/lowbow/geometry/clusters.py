@@ -1,9 +1,10 @@
-"""Put similar sketches side by side, by spherical k-means."""
+"""Put similar outlines side by side, by spherical k-means."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lowbow.geometry.sketches import Sketches, by_word, fixed, pool, scores
+from lowbow.geometry.scoring import by_word, scores
+from lowbow.geometry.sketches import Sketches, fixed, pool
 from lowbow.ragged import offsets_of
 
 SIZE, MOST = 128, 1024
@@ -16,18 +17,18 @@ WORDS = 4096
 """The most frequent, which alone count here."""
 
 
-def arrange(sketches: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
+def arrange(outlines: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
     """An order: cluster by cluster, and within one as they were."""
-    count = min(-(-len(sketches) // SIZE), MOST)
-    centres = sketches[rng.permutation(len(sketches))[:count]]
+    count = min(-(-len(outlines) // SIZE), MOST)
+    centres = outlines[rng.permutation(len(outlines))[:count]]
     for _ in range(ROUNDS):
-        training = sketches[np.sort(rng.permutation(len(sketches))[: TRAINING * count])]
+        training = outlines[np.sort(rng.permutation(len(outlines))[: TRAINING * count])]
         centres = _centres(training, _nearest(training, centres), count)
-    return np.argsort(_chain(centres)[_nearest(sketches, centres)], kind="stable")
+    return np.argsort(_chain(centres)[_nearest(outlines, centres)], kind="stable")
 
 
-def _nearest(sketches: Sketches, centres: Sketches) -> NDArray[np.int16]:
-    tables = scores(sketches, by_word(centres, WORDS))
+def _nearest(outlines: Sketches, centres: Sketches) -> NDArray[np.int16]:
+    tables = scores(outlines, by_word(centres, WORDS))
     return np.concatenate([table.argmax(axis=1) for _, table in tables], dtype=np.int16)
 
 

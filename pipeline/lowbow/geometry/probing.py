@@ -15,9 +15,10 @@ from lowbow.geometry import vectors as v
 from lowbow.geometry.candidates import Candidates, collect, demand, make_candidates, offer
 from lowbow.geometry.cells import CELL
 from lowbow.geometry.jit import compiled, inlined
-from lowbow.geometry.panel import AHEAD, aligned_zeros
+from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
-from lowbow.geometry.sketches import SCORE, WIDTH, ByWord, Scores, Scoring, Sketches, make_scoring, score_row
+from lowbow.geometry.scoring import SCORE, WIDTH, ByWord, Scores, Scoring, make_scoring, score_row
+from lowbow.geometry.sketches import Sketches
 from lowbow.geometry.standings import absorb, expect_list
 from lowbow.ragged import longest_run
 
@@ -26,7 +27,7 @@ from lowbow.ragged import longest_run
 class Cells:
     """A block, in the order of its cells."""
 
-    sketches: Sketches
+    outlines: Sketches
     signposts: ByWord
     thresholds: NDArray[np.uint16]  # [document]: the score with a signpost from which it probes
     candidates: Candidates
@@ -49,15 +50,15 @@ def _make_cell(hosts: Candidates) -> _Cell:
 def probe(a: Cells, b: Cells) -> None:
     """Add to each block's candidates from the other. The two may be the same object."""
     for guests, hosts in [(a, b)] if a is b else [(a, b), (b, a)]:
-        cell, rows = _make_cell(hosts.candidates), np.empty(WIDTH * len(guests.sketches), np.int32)
+        cell, rows = _make_cell(hosts.candidates), np.empty(WIDTH * len(guests.outlines), np.int32)
         if a is b:  # its own cell first, which gives a document a tight limit at once
-            everyone = np.arange(len(a.sketches), dtype=np.int32)
+            everyone = np.arange(len(a.outlines), dtype=np.int32)
             starts = np.arange(0, len(everyone), CELL)
-            deaf = make_candidates(a.sketches, a.candidates.names)
+            deaf = a.candidates._replace(room=0, gates=np.full_like(a.candidates.gates, ONE))
             _visit(a.candidates, everyone, starts, np.minimum(starts + CELL, len(everyone)), deaf, 0, cell)
-        masks = np.empty((-(-hosts.signposts.columns // WIDTH), len(guests.sketches)), np.int64)
+        masks = np.empty((-(-hosts.signposts.columns // WIDTH), len(guests.outlines)), np.int64)
         line = aligned_zeros(np.uint16, 1, hosts.signposts.dense.shape[1])
-        _choose(make_scoring(guests.sketches, hosts.signposts), guests.thresholds, line, masks)
+        _choose(make_scoring(guests.outlines, hosts.signposts), guests.thresholds, line, masks)
         if a is b:  # and not again
             masks[everyone // CELL // WIDTH, everyone] &= ~(np.int64(1) << everyone // CELL % WIDTH)
         for first, mask in zip(range(0, hosts.signposts.columns, WIDTH), masks, strict=True):
@@ -122,15 +123,16 @@ def _visit(
         _hold(cell, hosts, first, last)
         for visit in range(starts[index], stops[index]):
             _expect(guests, rows, visit, stops[index] - 1)
-            row, sums = np.uint32(rows[np.uint64(visit)]), (like,)
+            row, sums = np.uint32(rows[np.uint64(visit)]), like
             for entry in range(guests.indptr[row], guests.indptr[row + 1]):
                 slot = np.int64(cell.slots[np.uint32(guests.indices[np.uint64(entry)])])
-                sums = v.add_scaled_rows(sums, cell.dense, slot * CELL, guests.values, entry)
-            for_guest = v.at_most(guests.gates[row], sums[0])
-            for_hosts = v.at_most(v.load(hosts.gates, first, like), sums[0])
+                theirs = v.load(cell.dense, slot * CELL, like)
+                sums = v.multiply_add_pairs(theirs, guests.values[np.uint64(entry)], sums)
+            for_guest = v.at_most(guests.gates[row], sums)
+            for_hosts = v.at_most(v.load(hosts.gates, first, like), sums)
             if not for_guest | for_hosts:
                 continue
-            v.store(cell.scores, 0, sums[0])
+            v.store(cell.scores, 0, sums)
             while for_guest:
                 lane = v.first_lane(for_guest)
                 for_guest &= for_guest - 1

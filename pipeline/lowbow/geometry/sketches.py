@@ -1,42 +1,39 @@
-"""Sketches: what the approximate search knows of a document. One is its summary (see `screen`) at length one.
+"""Sketches: what the approximate search knows of a document.
 
-The dot product of two sketches, their *score*, bounds their distance badly but ranks well: the ten nearest are nearly
-always among the thirty with the highest scores. Values are in fixed point, so scores are the same on every CPU.
+A sketch has two bytes for each word, which say how much it weighs early in the document and late. As a vector, the two
+are as long as the word's root mean square over the samples. They stand to each other as its means under the weights
+1 + c and 1 - c, where c is half a cosine wave along the document. The dot product of two sketches, their *score*,
+bounds nothing but ranks well: the twelve highest hold nearly all of the ten nearest. It is the same on every CPU.
+
+An *outline* keeps only each word's length, in fixed point, and leaves out the faint words. Cells are made of those.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from math import sqrt
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.gathering import gather
-from lowbow.geometry.jit import called, compiled
+from lowbow.geometry.jit import compiled
 from lowbow.geometry.metrics import Points
-from lowbow.geometry.panel import ONE, aligned_zeros
-from lowbow.geometry.screen import LEAST, summarize
+from lowbow.geometry.panel import ONE
 from lowbow.ragged import offsets_of
 
-Scores = NDArray[np.uint16]
+LARGEST = 127
+"""Of a byte, which x86 takes as signed in one factor."""
 
-SCORE = (np.uint16(),)
-"""As a group of `vectors`."""
+SCALE = LARGEST * sqrt(2)
+"""A sketch's length. A document of one word has it in equal parts."""
 
-WIDTH = v.WIDEST_PANEL
-SWEEP = 3 * WIDTH
-"""Columns that are scored at once, in twelve registers of AVX2."""
-
-TABLE_BYTES = 256 << 10
-
-COMMON = 256
-"""The most frequent words, which nearly every panel of documents has."""
+FAINT = 0.5
+"""Of the root mean square of a document's words. With idf weights, the commonest words are fainter."""
 
 
 @dataclass(frozen=True, eq=False)
 class Sketches:
-    """CSR rows over the words."""
+    """CSR rows over the words: of sketches, or of outlines."""
 
     indptr: NDArray[np.int64]
     indices: NDArray[np.int32]
@@ -62,13 +59,68 @@ def fixed(values: NDArray[np.floating]) -> NDArray[np.uint16]:
     return np.minimum(values * ONE, ONE).astype(np.uint16)
 
 
-def sketch(points: Points) -> Sketches:
-    values = summarize(points, np.float32).points.values[:, 0]
-    if not points.unit:
-        lengths = np.sqrt(np.add.reduceat(np.square(values, dtype=np.float64), points.indptr[:-1]))
-        values = values / np.repeat(lengths, np.diff(points.indptr))
-    # Documents that share a word have a score above zero.
-    return Sketches(points.indptr, points.indices, np.maximum(fixed(values), int(65536 * LEAST)), points.dimensions)
+_LENGTHS = fixed(np.sqrt(np.square(np.divmod(np.arange(256 * (LARGEST + 1)), 256)).sum(axis=0)) / SCALE)
+"""Of each pair of bytes."""
+
+
+def sketch(points: Points, positions: NDArray[np.float64]) -> Sketches:
+    """The `positions` are those of the samples, from 0 to 1."""
+    slope = np.cos(np.pi * positions).round(9)  # so that no CPU's last digit counts
+    slope /= sqrt((points.weights * slope**2).sum()) or 1
+    shares = np.pad(points.weights * [slope**0, 1 + slope, 1 - slope], [(0, 0), (0, v.DOUBLES)])
+    values = np.empty(len(points.indices), np.uint16)
+    _sketch(points, shares, SCALE / np.sqrt(2 * (points.half_norms * points.weights).sum(axis=1)), values)
+    return Sketches(points.indptr, points.indices, values, points.dimensions)
+
+
+@compiled
+def _sketch(
+    points: Points, shares: NDArray[np.float64], scales: NDArray[np.float64], values: NDArray[np.uint16]
+) -> None:
+    samples, step, zeros = len(points.weights), shares.shape[1], v.doubles(shares)
+    for row in range(len(scales)):
+        for entry in range(points.indptr[row], points.indptr[row + 1]):
+            squares = earlies = lates = zeros
+            for first in range(0, samples, v.size(zeros)):
+                x = v.load(points.values, entry * samples + first, zeros)
+                squares = squares + x * x * v.load(shares, first, zeros)
+                earlies = earlies + x * v.load(shares, step + first, zeros)
+                lates = lates + x * v.load(shares, 2 * step + first, zeros)
+            early, late = max(v.add_up(earlies), 1e-30), max(v.add_up(lates), 1e-30)
+            stretch = scales[row] * sqrt(v.add_up(squares) / (early * early + late * late))
+            early, late = min(stretch * early, LARGEST), stretch * late
+            # Documents that share a word have a score above zero. The second byte makes up for the first's rounding.
+            low = max(int(early + 0.5), 1)
+            high = min(max(int(early + late + 0.5) - low, 0), LARGEST)
+            values[np.uint64(entry)] = low | high << 8
+
+
+def outline(sketches: Sketches) -> Sketches:
+    indptr, indices = np.empty_like(sketches.indptr), np.empty_like(sketches.indices)
+    values = np.empty_like(sketches.values)
+    least = (FAINT * ONE / np.sqrt(np.diff(sketches.indptr))).astype(np.uint16)
+    _outline(sketches.indptr, sketches.indices, sketches.values, _LENGTHS, least, indptr, indices, values)
+    return Sketches(indptr, indices[: indptr[-1]], values[: indptr[-1]], sketches.dimensions)
+
+
+@compiled
+def _outline(
+    indptr: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    pairs: NDArray[np.uint16],
+    lengths: NDArray[np.uint16],
+    least: NDArray[np.uint16],
+    ends: NDArray[np.int64],
+    words: NDArray[np.int32],
+    values: NDArray[np.uint16],
+) -> None:
+    ends[0] = stop = 0
+    for row in range(len(least)):
+        for entry in range(indptr[row], indptr[row + 1]):
+            words[np.uint64(stop)] = indices[np.uint64(entry)]
+            values[np.uint64(stop)] = value = lengths[pairs[np.uint64(entry)]]
+            stop += value >= least[row]
+        ends[row + 1] = stop
 
 
 def join(pieces: list[Sketches]) -> Sketches:
@@ -114,106 +166,3 @@ def _pool(
             word = np.uint32(words[np.uint64(entry)])
             pooled[np.uint64(entry)], sums[word] = sums[word], 0
         ends[group + 1] = stop
-
-
-class ByWord(NamedTuple):
-    """A few sketches, at most 65,536, laid out for many to be scored against them."""
-
-    columns: int
-    dense: NDArray[np.uint16]  # [frequent word, padded column]
-    starts: NDArray[np.int32]  # [word + 1], into the next
-    postings: NDArray[np.uint16]  # [padded posting, 2]: a column and its value, in one cache line
-
-
-def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
-    counts = np.bincount(columns.indices, minlength=columns.dimensions)
-    counts[:frequent] = 0
-    starts = offsets_of(counts).astype(np.int32)
-    dense = np.zeros((frequent, -(-len(columns) // SWEEP) * SWEEP), np.uint16)
-    result = ByWord(len(columns), dense, starts, np.zeros((starts[-1] + v.SHORTS, 2), np.uint16))
-    _transpose(columns.indptr, columns.indices, columns.values, result, starts.copy())
-    return result
-
-
-@compiled
-def _transpose(
-    indptr: NDArray[np.int64], indices: NDArray[np.int32], values: Scores, result: ByWord, ends: NDArray[np.int32]
-) -> None:
-    for column in range(result.columns):
-        for entry in range(indptr[column], indptr[column + 1]):
-            word, value = np.uint32(indices[np.uint64(entry)]), values[np.uint64(entry)]
-            if word < len(result.dense):
-                result.dense[word, column] = value
-            else:
-                result.postings[ends[word], 0], result.postings[ends[word], 1] = column, value
-                ends[word] += 1
-
-
-class Scoring(NamedTuple):
-    """What one thread needs to score some rows against columns."""
-
-    indptr: NDArray[np.int64]
-    indices: NDArray[np.int32]
-    values: NDArray[np.uint16]
-    columns: ByWord
-    products: NDArray[np.uint16]  # [2, like the postings]: copies of them, and those times a row's values
-
-
-def make_scoring(rows: Sketches, columns: ByWord) -> Scoring:
-    dense = aligned_zeros(np.uint16, *columns.dense.shape)
-    dense[:] = columns.dense
-    aligned = columns._replace(dense=dense)
-    return Scoring(rows.indptr, rows.indices, rows.values, aligned, np.empty((2, *columns.postings.shape), np.uint16))
-
-
-def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
-    """All scores, as [row, padded column] for some rows at a time. The array is used again."""
-    scoring, width = make_scoring(rows, columns), columns.dense.shape[1]
-    table = aligned_zeros(np.uint16, max(1, TABLE_BYTES // (2 * width)), width)
-    for start in range(0, len(rows), len(table)):
-        stop = min(start + len(table), len(rows))
-        _fill(scoring, start, table[: stop - start])
-        yield slice(start, stop), table[: stop - start]
-
-
-@compiled
-def _fill(scoring: Scoring, first: int, table: Scores) -> None:
-    for line in range(len(table)):
-        score_row(scoring, first + line, table, line)
-
-
-@called
-def score_row(scoring: Scoring, row: int, table: Scores, line: Any) -> None:
-    """Write a row's scores with all columns into a line of the table."""
-    indptr, indices, values, (_, dense, starts, postings), products = scoring
-    zeros, run = v.numbers_across_documents(SCORE), v.shorts(postings)
-    (frequent, width), second = dense.shape, postings.size
-    first_rare = indptr[row]
-    for entry in range(indptr[row], indptr[row + 1]):
-        word = np.uint32(indices[np.uint64(entry)])
-        first_rare += word < frequent
-        v.prefetch_outer(postings, 2 * np.int64(starts[word]))
-        v.prefetch_outer(postings, 2 * np.int64(starts[word]) + v.size(run) - 1)
-        v.prefetch_outer(starts, np.int64(indices[np.uint64(min(entry + 64, len(indices) - 1))]))
-    for first in range(0, width, SWEEP):
-        totals = (zeros, zeros, zeros)
-        for entry in range(indptr[row], first_rare):
-            offset = np.int64(indices[np.uint64(entry)]) * width + first
-            totals = v.add_scaled_run(totals, dense, offset, values[np.uint64(entry)])
-        v.store_rows(table, line * width + first, totals)
-    # Most lists are shorter than a vector. Copied end to end they make one loop, whose end the CPU guesses once.
-    count: Any = 0
-    for entry in range(first_rare, indptr[row + 1]):
-        word = np.uint32(indices[np.uint64(entry)])
-        posting, stop = 2 * np.int64(starts[word]), 2 * np.int64(starts[word + np.uint32(1)])
-        while True:
-            some = v.load(postings, posting, run)
-            v.store(products, count, some)
-            v.store(products, second + count, v.multiply_add(some, values[np.uint64(entry)], run))
-            count += min(stop - posting, v.size(run))
-            posting += v.size(run)
-            if posting >= stop:
-                break
-    for place in range(count // 2):
-        column = products[0, place, 0]
-        table[line, column] = np.minimum(np.int64(table[line, column]) + np.int64(products[1, place, 1]), ONE)

@@ -31,6 +31,13 @@ SHORTS, KEYS, FLAGS = 16, 8, 16
 WIDEST_PANEL = 64
 """A mask has a bit for each document."""
 
+_PAIRED = [
+    ("+avx512bw", "llvm.x86.avx512.pmaddubs.w.512", 512),
+    ("+avx2", "llvm.x86.avx2.pmadd.ub.sw", 256),
+    ("+ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128", 128),
+]
+"""The one operation that LLVM does not find from its portable form."""
+
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _NUMBERS = {16: ir.IntType(16), 32: _FLOAT, 64: ir.DoubleType()}
 
@@ -103,6 +110,13 @@ def _bits(number: Any) -> int:
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(order)), order))
+
+
+def _join(builder: Any, pieces: list[Any]) -> Any:
+    while len(pieces) > 1:
+        both = list(range(2 * pieces[0].type.count))
+        pieces = [_shuffle(builder, a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+    return pieces[0]
 
 
 def _splat(builder: Any, number: Any, count: int) -> Any:
@@ -343,12 +357,6 @@ def take_transposed(builder: Any, data: Any, offset: Any, group: Any) -> list[An
     def read(count: int, further: int) -> Any:
         return builder.load(_address(builder, data, offset, ir.VectorType(number, count), further), align=2)
 
-    def join(pieces: list[Any]) -> Any:
-        while len(pieces) > 1:
-            both = list(range(2 * pieces[0].type.count))
-            pieces = [_shuffle(builder, a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
-        return pieces[0]
-
     def interleave(a: Any, b: Any, half: int) -> Any:
         """Within each 128-bit unit, which is one instruction."""
         starts = range(half * unit // 2, width, unit)
@@ -356,7 +364,8 @@ def take_transposed(builder: Any, data: Any, offset: Any, group: Any) -> list[An
 
     rows = [read(width, 0)] if lanes == 1 else []
     for sample in range(0, lanes - unit + 1, unit):
-        square = [join([read(unit, (x + i) * lanes + sample) for x in range(0, width, unit)]) for i in range(unit)]
+        pieces = [[read(unit, (x + i) * lanes + sample) for x in range(0, width, unit)] for i in range(unit)]
+        square = [_join(builder, row) for row in pieces]
         for _ in range(unit.bit_length() - 1):  # so many perfect shuffles transpose a square
             square = [interleave(square[i // 2], square[(i + unit) // 2], i % 2) for i in range(unit)]
         rows += square
@@ -382,6 +391,25 @@ def add_scaled_run(builder: Any, sums: Any, rows: Any, offset: Any, factor: Any)
     kind = sums[0].type
     run = [builder.load(_address(builder, rows, offset, kind, i * kind.count), align=2) for i in range(len(sums))]
     return [_multiply_add(builder, *_spread(builder, row, factor, total)) for row, total in zip(run, sums, strict=True)]
+
+
+@_elementwise
+def multiply_add_pairs(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Like `multiply_add` in 16 bits, for lanes of two bytes up to 127: both their products are added, in full."""
+    a, b, c = _spread(builder, a, b, c)
+    if found := [(name, bits) for feature, name, bits in _PAIRED if feature in FEATURES]:
+        name, bits = found[0]
+        kind, step = ir.VectorType(ir.IntType(8), bits // 8), bits // 16
+        signature = ir.FunctionType(ir.VectorType(a.type.element, step), [kind, kind])
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        lanes = [list(range(x, x + step)) for x in range(0, a.type.count, step)]
+        pieces = [[builder.bitcast(_shuffle(builder, x, x, some), kind) for x in (a, b)] for some in lanes]
+        products = _join(builder, [builder.call(function, piece) for piece in pieces])
+    else:
+        byte, shift = (ir.Constant(a.type, [x] * a.type.count) for x in (255, 8))
+        lows = builder.mul(builder.and_(a, byte), builder.and_(b, byte))
+        products = builder.add(lows, builder.mul(builder.lshr(a, shift), builder.lshr(b, shift)))
+    return _call(builder, "llvm.uadd.sat", products, c)
 
 
 @_operation(lambda *_: types.none)

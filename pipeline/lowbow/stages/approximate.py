@@ -35,6 +35,7 @@ def probe_blocks(
     from lowbow.geometry.candidates import collect, demand, make_candidates
     from lowbow.geometry.cells import baselines, thresholds
     from lowbow.geometry.probing import Cells, probe
+    from lowbow.geometry.sketches import outline
     from lowbow.geometry.standings import absorb, pack
 
     facts = effort.facts()
@@ -45,8 +46,9 @@ def probe_blocks(
         candidates = make_candidates(sketches, rows, 0 if found.parts is None else room)
         if found.parts:
             demand(candidates, found.read(room)[:, -1][rows - found.span.start])
-        least = thresholds(baselines(sketches, average), index.reluctance(), facts["margin"])
-        return Cells(sketches, index.signposts(), least, candidates)
+        outlines = outline(sketches)
+        least = thresholds(baselines(outlines, average), index.reluctance(), facts["margin"])
+        return Cells(outlines, index.signposts(), least, candidates)
 
     mine, keys, lists = load(*resident), np.full((len(resident[0].span), room), NOBODY), {}
     for found, index in partners:

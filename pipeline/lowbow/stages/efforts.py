@@ -30,9 +30,9 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     average = (np.sum([x["common"] for x in facts], axis=0) / cells).astype(np.float32)
 
     traced = np.unique([*rows, *neighbors[neighbors >= 0]])
-    sketches, reluctance, homes = _locate(indexes, traced)
+    outlines, reluctance, homes = _locate(indexes, traced)
     pairs = np.searchsorted(traced, np.stack([np.broadcast_to(rows[:, None], neighbors.shape), neighbors]))
-    margins, probes = _read_signposts(indexes, sketches, reluctance, average, pairs, homes, np.isin(traced, rows))
+    margins, probes = _read_signposts(indexes, outlines, reluctance, average, pairs, homes, np.isin(traced, rows))
 
     ranked = places_of(reduce(lambda a, b: best([a, b], most_candidates(k)), (x.array("ranked") for x in truth.blocks)))
     ranks = np.array([_ranks(mine, theirs) for mine, theirs in zip(neighbors, ranked, strict=True)])
@@ -42,9 +42,9 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
 
 
 def _locate(indexes: list[Index], rows: Rows) -> "tuple[Sketches, NDArray[np.uint16], Rows]":
-    """The sketches of some rising rows, their reluctance, and their cells, which are numbered through all blocks."""
+    """The outlines of some rising rows, their reluctance, and their cells, which are numbered through all blocks."""
     from lowbow.geometry.cells import CELL
-    from lowbow.geometry.sketches import join
+    from lowbow.geometry.sketches import join, outline
 
     pieces, reluctance, homes, first_cell = [], [], [], 0
     for index in indexes:
@@ -55,12 +55,12 @@ def _locate(indexes: list[Index], rows: Rows) -> "tuple[Sketches, NDArray[np.uin
         reluctance.append(index.reluctance()[inside])
         homes.append(first_cell + inside // CELL)
         first_cell += index.part.facts()["cells"]
-    return join(pieces), np.concatenate(reluctance), np.concatenate(homes)
+    return outline(join(pieces)), np.concatenate(reluctance), np.concatenate(homes)
 
 
 def _read_signposts(
     indexes: list[Index],
-    sketches: "Sketches",
+    outlines: "Sketches",
     reluctance: NDArray[np.uint16],
     average: NDArray[np.float32],
     pairs: Rows,
@@ -70,14 +70,14 @@ def _read_signposts(
     """The widest margin at which either of each pair probes the other's cell, and a query's probes at each margin."""
     from lowbow.geometry.cells import baselines, margins
     from lowbow.geometry.panel import ONE
-    from lowbow.geometry.sketches import scores
+    from lowbow.geometry.scoring import scores
 
-    guests, cells, usual = pairs.ravel(), homes[pairs[::-1]].ravel(), baselines(sketches, average)
+    guests, cells, usual = pairs.ravel(), homes[pairs[::-1]].ravel(), baselines(outlines, average)
     widest, counts, first_cell = np.zeros(len(guests), np.int64), np.zeros(ONE + 1, np.int64), 0
     for index in indexes:
         signposts = index.signposts()
         inside = np.flatnonzero((cells >= first_cell) & (cells < first_cell + signposts.columns))
-        for some, table in scores(sketches, signposts):
+        for some, table in scores(outlines, signposts):
             now = inside[(guests[inside] >= some.start) & (guests[inside] < some.stop)]
             who, queries = guests[now], some.start + np.flatnonzero(asked[some])
             widest[now] = margins(table[who - some.start, cells[now] - first_cell], usual[who], reluctance[who])

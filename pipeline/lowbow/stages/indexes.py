@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.ragged import offsets_of
+from lowbow.stages.curves import space_of
 from lowbow.stages.layout import Layout, Span
 from lowbow.stages.recall import TUNING, Truth, plan_sample, read_sample, write_nearest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
-    from lowbow.geometry.sketches import ByWord, Sketches
+    from lowbow.geometry.scoring import ByWord
+    from lowbow.geometry.sketches import Sketches
 
 SIGNPOSTS = 0.16
 """A word is on so many signposts, times the root of the documents. That keeps the search's growth near n^1.5."""
@@ -43,7 +45,7 @@ class Index:
         return self.part.array("reluctance")
 
     def signposts(self) -> "ByWord":
-        from lowbow.geometry.sketches import ByWord
+        from lowbow.geometry.scoring import ByWord
 
         return ByWord(self.part.facts()["cells"], *map(self.part.array, ("dense", "starts", "postings")))
 
@@ -68,25 +70,28 @@ def index_block(
     """While the block is at hand, the sample's queries find their nearest in it, and their best by sketch."""
     from lowbow.geometry import cells, clusters
     from lowbow.geometry.probing import rank_among
-    from lowbow.geometry.sketches import by_word, sketch
+    from lowbow.geometry.scoring import by_word
+    from lowbow.geometry.sketches import outline, sketch
 
     points, queries = layout.points(span), read_sample(layout, sample)
     if span.offers:
         write_nearest(draft, queries, points, span, k)
-    sketches = sketch(points)
+    positions = np.array([x.mu for x in space_of(layout.census).samples])
+    sketches = sketch(points, positions)
     del points
-    order = clusters.arrange(sketches, np.random.default_rng([seed, span.number]))
+    order = clusters.arrange(outline(sketches), np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
     if span.offers:
         rows = np.array(sample.table("queries")["row"].to_numpy())
-        asking = sketch(queries)[np.arange(len(rows))[TUNING]]
+        asking = sketch(queries, positions)[np.arange(len(rows))[TUNING]]
         draft.array("ranked", rank_among([(sketches, span.start + order)], asking, rows[TUNING], most_candidates(k)))
-    signposts = by_word(cells.signposts(sketches, cells_per_word))
+    outlines = outline(sketches)
+    signposts = by_word(cells.signposts(outlines, cells_per_word))
     draft.array("order", order.astype(np.int32))
     draft.array("lengths", np.diff(sketches.indptr).astype(np.int32))
     draft.array("indices", sketches.indices)
     draft.array("values", sketches.values)
-    draft.array("reluctance", cells.reluctance(sketches))
+    draft.array("reluctance", cells.reluctance(outlines))
     for name in "dense", "starts", "postings":
         draft.array(name, getattr(signposts, name))
     common = signposts.dense.sum(axis=1, dtype=np.int64)
