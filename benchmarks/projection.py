@@ -15,7 +15,7 @@ from pathlib import Path
 from lowbow.engine.order import Backlog
 from lowbow.engine.task import Task, Tasks
 from lowbow.job.loading import load_job
-from lowbow.stages import approximate, corpus, curves, efforts, exact, indexes, neighbors, vocabulary
+from lowbow.stages import approximate, corpus, curves, efforts, exact, indexes, neighbors, recall, vocabulary
 from lowbow.stages.catalog import select
 from lowbow.stages.layout import Layout, Search, budget, count_blocks, waves
 from lowbow.stages.lists import no_lists, plan_gathers
@@ -75,14 +75,14 @@ def plan(root: Path, factor: int) -> Plan:
     gathers = [[start, start, []] for start in range(0, documents, limits.keys // k)]
     layout = Layout(Imagined(root, "neighbors", "layout", {"blocks": blocks, "gathers": gathers}), census, "fisher")
 
+    search = Search(census, everyone, replace(everyone, rows=documents), k, "fisher")
     started, tasks = time.perf_counter(), Tasks(neighbors.STAGE, root)
     if sketched:
-        indexed, truth = indexes.plan(tasks, layout, k, 0)
+        indexed, truth = indexes.plan(tasks, layout, recall.plan_sample(tasks, search), k, 0)
         tasks.add(efforts.try_efforts, truth, list(indexed.values()), 0.9)
         lists = approximate.plan(tasks, layout, indexed, done["try_efforts"], k)
     else:
         lists = exact.plan(tasks, layout, no_lists(layout.spans()), k)
-    search = Search(census, everyone, replace(everyone, rows=documents), k, "fisher")
     plan_gathers(tasks, search, layout, lists)
     Backlog(tasks)
     seconds = time.perf_counter() - started

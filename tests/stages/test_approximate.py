@@ -126,6 +126,13 @@ def test_old_approximate_lists_are_not_kept_for_a_search_too_small_to_sample(sma
     assert (summary["search"], lists("s.lowbow")) == ({"method": "exact"}, lists("exact"))
 
 
+def test_queries_that_all_lack_a_curve_leave_nothing_to_sample(small):
+    columns = {**topical(500), "split": ["train"] * 498 + ["test"] * 2}
+    columns["text"][-2:] = "", "?"
+    summary = run(write("a.parquet", columns), neighbors__queries="test", **APPROXIMATE)
+    assert (summary["search"], lists("s.lowbow")) == ({"method": "exact"}, {})
+
+
 def test_the_seed_decides_the_result_and_files_and_workers_do_not(small):
     table = pa.table(topical(2000))
     run(write("a.parquet", table), "first", cluster__workers=1, **APPROXIMATE)

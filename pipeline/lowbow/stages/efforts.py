@@ -1,13 +1,12 @@
 """Trace what the approximate search would have to do to find each true neighbour of a sample, and choose its effort."""
 
-from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.analysis.effort import Evidence, choose_effort
-from lowbow.geometry.ranking import best, places_of
+from lowbow.geometry.ranking import places_of
 from lowbow.stages.indexes import Index, most_candidates
 from lowbow.stages.recall import TUNING, Truth
 from lowbow.storage.parts import Draft
@@ -23,8 +22,9 @@ RANKS = 16
 
 
 def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float) -> Record:
-    rows, k = truth.column("row")[TUNING], truth.k
-    neighbors = places_of(truth.nearest()[TUNING, np.unique(np.linspace(0, k - 1, RANKS).astype(int))])
+    rows, k = truth.rows(), truth.k
+    neighbors = places_of(truth.nearest(rows)[TUNING, np.unique(np.linspace(0, k - 1, RANKS).astype(int))])
+    rows = rows[TUNING]
     facts = [index.part.facts() for index in indexes]
     cells = sum(x["cells"] for x in facts)
     average = (np.sum([x["common"] for x in facts], axis=0) / cells).astype(np.float32)
@@ -34,7 +34,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     pairs = np.searchsorted(traced, np.stack([np.broadcast_to(rows[:, None], neighbors.shape), neighbors]))
     margins, probes = _read_signposts(indexes, outlines, reluctance, average, pairs, homes, np.isin(traced, rows))
 
-    ranked = places_of(reduce(lambda a, b: best([a, b], most_candidates(k)), (x.array("ranked") for x in truth.blocks)))
+    ranked = places_of(truth.merged("ranked", rows, most_candidates(k)))
     ranks = np.array([_ranks(mine, theirs) for mine, theirs in zip(neighbors, ranked, strict=True)])
     related = (ranked >= 0).sum(axis=1)
     evidence = Evidence(neighbors >= 0, margins, ranks, related, ranked.shape[1], probes / cells, cells)

@@ -206,17 +206,17 @@ class _Guesses:
     def carry(self, _: Layout, span: Span, __: Part, ___: list[Part], k: int) -> None:
         self._cost(8 * k * len(span))
 
-    def draw_sample(self, layout: Layout, size: int, values: int, _: int) -> None:
-        facts = layout.part.facts()
+    def draw_sample(self, census: Part, _: Selection, size: int, values: int, __: int) -> None:
+        facts = census.facts()
         entries = facts["entries"] * min(1, size / facts["documents"])
-        self._cost(4 * min(values, entries * values_per_entry(layout.census)))
+        self._cost(4 * min(values, entries * values_per_entry(census)))
 
     def index_block(self, layout: Layout, span: Span, *_: object) -> None:
         facts = layout.part.facts()
         self._cost(len(span) * (12 * facts["entries"] / facts["documents"] + 60 * self.job.neighbors.k))
 
     def try_efforts(self, *_: object) -> Record:
-        return {"margin": 0, "probes": 0, "candidates": 3 * self.job.neighbors.k}
+        return {"margin": 0, "probes": 0, "candidates": 2 * self.job.neighbors.k}
 
     def take_examples(self, _: object, __: Part, roles: tuple[Selection, ...], *rest: Any) -> None:
         tokens = min(min(roles[0].rows + roles[1].rows, self.rows) * self.typical.tokens, 2 * rest[-1].tokens)

@@ -11,7 +11,7 @@ from lowbow.engine.task import Tasks
 from lowbow.ragged import offsets_of
 from lowbow.stages.curves import space_of
 from lowbow.stages.layout import Layout, Span
-from lowbow.stages.recall import TUNING, Truth, plan_sample, read_sample, write_nearest
+from lowbow.stages.recall import TUNING, Truth, read_sample, write_nearest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -55,8 +55,8 @@ def most_candidates(k: int) -> int:
     return 8 * k + 20
 
 
-def plan(tasks: Tasks, layout: Layout, k: int, seed: int) -> tuple[dict[Span, Index], Truth]:
-    spans, sample = layout.spans(), plan_sample(tasks, layout, seed)
+def plan(tasks: Tasks, layout: Layout, sample: Part, k: int, seed: int) -> tuple[dict[Span, Index], Truth]:
+    spans = layout.spans()
     density, indexes = SIGNPOSTS / sqrt(spans[-1].stop), {}
     for span in spans:
         cells_per_word = max(FEWEST_SIGNPOSTS, round(density * len(span)))
@@ -82,9 +82,9 @@ def index_block(
     order = clusters.arrange(outline(sketches), np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
     if span.offers:
-        rows = np.array(sample.table("queries")["row"].to_numpy())
-        asking = sketch(queries, positions)[np.arange(len(rows))[TUNING]]
-        draft.array("ranked", rank_among([(sketches, span.start + order)], asking, rows[TUNING], most_candidates(k)))
+        asking = sketch(queries, positions)[np.arange(len(queries.half_norms))[TUNING]]
+        nameless, room = np.full(len(asking), -1), most_candidates(k) + 1  # as a query finds itself
+        draft.array("ranked", rank_among([(sketches, span.start + order)], asking, nameless, room))
     outlines = outline(sketches)
     signposts = by_word(cells.signposts(outlines, cells_per_word))
     draft.array("order", order.astype(np.int32))

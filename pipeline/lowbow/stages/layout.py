@@ -86,10 +86,13 @@ class Layout:
         """The `place` or the `slot` of a block's documents."""
         return np.array(self.part.table(f"block-{span.number}", [name])[name].to_numpy())
 
-    def sources(self) -> NDArray[np.int64]:
-        """By place: the row whose list a document takes, or -1."""
-        tables = (self.part.table(f"sources-{number}") for number in range(len(self.part.facts()["gathers"])))
-        return np.asarray(pa.concat_tables(tables)["row"].to_numpy())
+    def sources(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The rows whose lists some documents take."""
+        rows = np.empty_like(places)
+        for number, (start, stop, _) in enumerate(self.part.facts()["gathers"]):
+            if (inside := (places >= start) & (places < stop)).any():
+                rows[inside] = self.part.table(f"sources-{number}")["row"].to_numpy()[places[inside] - start]
+        return rows
 
     def points(self, span: Span) -> "Points":
         return read_points(self.census, self.column("slot", span), self.metric)

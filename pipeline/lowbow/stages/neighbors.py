@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from lowbow.engine.runner import Runner
-from lowbow.engine.task import Stage, Tasks
+from lowbow.engine.task import Stage, Task, Tasks
 from lowbow.stages import approximate, changes, efforts, exact, indexes, recall, sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
@@ -49,10 +49,10 @@ class _Searching:
     def tasks(self) -> Tasks:
         return Tasks(self.stage, self.root)
 
-    def lay_out(self, sketched: bool = False, changed: Part | None = None) -> Layout:
+    def lay_out(self, sketched: bool = False, changed: Part | None = None, beside: Iterable[Task] = ()) -> Layout:
         x = self.search
         task = self.stage.task(self.root, lay_out, x.census, x.queries, x.against, x.width, budget(sketched), changed)
-        return Layout(self.runner.one(task), x.census, x.metric)
+        return Layout(self.runner.run([task, *beside])[0], x.census, x.metric)
 
     def finish(self, tasks: Tasks, layout: Layout, lists: Lists, truth: recall.Truth | None = None) -> Record:
         """Run what is planned, and gather the lists. Returns how the manifest remembers them."""
@@ -124,16 +124,17 @@ def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) ->
         return None
     _warn_if_long(work, layout)
     lists = exact.plan(tasks, layout, changes.plan_carrying(tasks, layout, changed, earlier), search.width)
-    return work.finish(
-        tasks, layout, lists, recall.plan_truth(tasks, layout, search.width, search.seed) if inexact else None
-    )
+    return work.finish(tasks, layout, lists, recall.plan_truth(tasks, search, layout) if inexact else None)
 
 
 def _approximately(work: _Searching) -> Record | None:
-    search, tasks = work.search, work.tasks()
-    if search.recall is None or not _worth_approximating(search, layout := work.lay_out(sketched=True)):
+    search = work.search
+    if search.recall is None or search.recall >= 1:
         return None
-    indexed, truth = indexes.plan(tasks, layout, search.width, search.seed)
+    sample = recall.plan_sample(drawing := work.tasks(), search)
+    if not _worth_approximating(search, layout := work.lay_out(sketched=True, beside=drawing)):
+        return None
+    indexed, truth = indexes.plan(tasks := work.tasks(), layout, sample, search.width, search.seed)
     effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
     work.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):

@@ -12,8 +12,9 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.kinds import LARGEST_DISTANCE
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
 from lowbow.stages import sizes
+from lowbow.stages.catalog import Selection
 from lowbow.stages.curves import read_curves, read_entries, space_of, values_per_entry, write_curves
-from lowbow.stages.layout import Layout, Span
+from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import read_rows
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
@@ -33,48 +34,51 @@ class Truth:
     blocks: list[Part]
     k: int
 
-    def column(self, name: str) -> NDArray[np.int64]:
-        return np.array(self.sample.table("queries")[name].to_numpy())
+    def places(self) -> NDArray[np.int64]:
+        return np.array(self.sample.table("queries")["place"].to_numpy())
 
-    def nearest(self) -> Keys:
-        """By row of the layout, and without documents that share no word."""
-        rows = self.column("row")
-        keys = np.full((len(rows), self.k), NOBODY)
+    def rows(self) -> NDArray[np.int64]:
+        """Of the layout. A row that answers for many copies may come many times."""
+        return self.layout.sources(self.places())
+
+    def merged(self, name: str, rows: NDArray[np.int64], width: int) -> Keys:
+        """The best of the blocks' keys, which name rows, without each query's own."""
+        keys = np.full((len(rows), width), NOBODY)
         for part in self.blocks:
-            new = part.array("keys")
-            keys = best([keys, np.where(places_of(new) == rows[:, None], NOBODY, new)], self.k)
+            new = part.array(name)
+            keys = best([keys, np.where(places_of(new) == rows[:, None], NOBODY, new)], width)
+        return keys
+
+    def nearest(self, rows: NDArray[np.int64]) -> Keys:
+        """Without documents that share no word."""
+        keys = self.merged("keys", rows, self.k)
         return np.where(distances_of(keys) < np.float32(LARGEST_DISTANCE[self.layout.metric]), keys, NOBODY)
 
 
-def plan_sample(tasks: Tasks, layout: Layout, seed: int) -> Part:
-    return tasks.add(draw_sample, layout, 2 * sizes.RECALL_SAMPLE, 2 * sizes.SKETCHED_VALUES, seed)
+def plan_sample(tasks: Tasks, search: Search) -> Part:
+    size, values = 2 * sizes.RECALL_SAMPLE, 2 * sizes.SKETCHED_VALUES
+    return tasks.add(draw_sample, search.census, search.queries, size, values, search.seed)
 
 
-def plan_truth(tasks: Tasks, layout: Layout, k: int, seed: int) -> Truth:
+def plan_truth(tasks: Tasks, search: Search, layout: Layout) -> Truth:
     """For a search that makes no indexes, whose tasks would do this on the side."""
-    sample = plan_sample(tasks, layout, seed)
+    sample, k = plan_sample(tasks, search), search.width
     blocks = [tasks.add(search_sample, layout, sample, span, k) for span in layout.spans() if span.offers]
     return Truth(layout, sample, blocks, k)
 
 
-def draw_sample(draft: Draft, layout: Layout, size: int, values: int, seed: int) -> Record:
-    """Every query is as likely, so a row that answers for many copies may come many times.
+def draw_sample(draft: Draft, census: Part, queries: Selection, size: int, values: int, seed: int) -> Record:
+    """Every query that has a curve is as likely. It needs no layout, so it is drawn while that is made.
 
     Very long documents make a smaller sample, which holds at most so many `values`.
     """
-    sources = layout.sources()
-    sources = sources[sources >= 0]
-    rows = np.random.default_rng(seed).choice(sources, min(size, len(sources)), replace=False)
-    places, slots = np.empty_like(rows), np.empty_like(rows)
-    for span in layout.spans():
-        if len(inside := np.flatnonzero((rows >= span.start) & (rows < span.stop))):
-            places[inside], slots[inside] = (
-                layout.column(x, span)[rows[inside] - span.start] for x in ("place", "slot")
-            )
-    entries = read_entries(layout.census)[places]
-    size = max(2, int(np.searchsorted(np.cumsum(entries) * values_per_entry(layout.census), values)))
-    draft.table("queries", pa.table({"row": rows[:size], "place": places[:size]}))
-    write_curves(draft, read_curves(layout.census, slots[:size]))
+    entries = read_entries(census)
+    places = np.flatnonzero(queries.mask() & (entries > 0))
+    places = np.random.default_rng(seed).choice(places, min(size, len(places)), replace=False)
+    places = places[: max(2, int(np.searchsorted(np.cumsum(entries[places]) * values_per_entry(census), values)))]
+    if len(places):  # or there is nothing to search for
+        draft.table("queries", pa.table({"place": places}))
+        write_curves(draft, read_curves(census, census.table("documents", ["slot"])["slot"].take(places).to_numpy()))
     return {}
 
 
@@ -101,8 +105,8 @@ def write_nearest(draft: Draft, queries: "Points", points: "Points", span: Span,
 
 def measure_recall(draft: Draft, truth: Truth, lists: list[Part]) -> Record:
     """A neighbour that ties with a true one is as good."""
-    true = distances_of(truth.nearest()[CHECKING])
-    found = distances_of(read_rows(lists, truth.column("place")[CHECKING], truth.k))
+    true = distances_of(truth.nearest(truth.rows())[CHECKING])
+    found = distances_of(read_rows(lists, truth.places()[CHECKING], truth.k))
     wanted = np.isfinite(true)
     furthest = np.where(wanted, true, -1).max(axis=1, keepdims=True, initial=-1)
     recall, error = mean_and_error((found <= furthest).sum(axis=1), wanted.sum(axis=1))
