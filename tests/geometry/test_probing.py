@@ -11,7 +11,7 @@ from lowbow.geometry.candidates import collect, make_candidates
 from lowbow.geometry.metrics import embed
 from lowbow.geometry.probing import Cells, probe, rank_among
 from lowbow.geometry.ranking import NOBODY
-from lowbow.geometry.scoring import COMMON, by_word, scores
+from lowbow.geometry.scoring import COMMON, by_word, likest, scores
 from lowbow.geometry.sketches import Sketches, outline, sketch
 from lowbow.geometry.standings import absorb
 
@@ -43,9 +43,20 @@ def test_scores_are_the_sums_of_fixed_point_products(corpus):
     assert_array_equal(found, plain_scores(rows, columns))
 
 
+def test_the_likest_column_is_the_first_with_the_highest_score(corpus):
+    rows, columns = corpus[0][np.arange(130, 900)], corpus[0][np.r_[:300, 100:400]]
+    assert_array_equal(likest(rows, by_word(columns)), plain_scores(rows, columns).argmax(axis=1))
+
+
+def test_documents_without_a_frequent_word_keep_their_order():
+    words = np.arange(300, dtype=np.int32) + clusters.WORDS
+    sketches = Sketches(np.arange(301), words, np.full(300, 127 * 257, np.uint16), clusters.WORDS + 300)
+    assert_array_equal(clusters.arrange(sketches, np.random.default_rng(0)), np.arange(300))
+
+
 def test_cells_gather_a_topic(corpus):
-    outlines, topics, _ = corpus
-    order = clusters.arrange(outlines, np.random.default_rng(0))
+    _, topics, sketches = corpus
+    order = clusters.arrange(sketches, np.random.default_rng(0))
     assert sorted(order) == list(range(900))
     assert np.mean(np.diff(topics[order]) == 0) > 2 * np.mean(np.diff(topics) == 0)
 

@@ -60,6 +60,7 @@ def test_an_outline_has_the_lengths_of_the_words_that_are_not_faint():
     assert 0.5 < kept.mean() < 0.98
     assert_array_equal([found.owners(), found.indices], [owners[kept], sketches.indices[kept]])
     assert_allclose(found.values, 65535 * lengths[kept], atol=1)
+    assert_array_equal(outline(sketches, 40).values, found.values[found.indices < 40])
 
 
 @pytest.mark.parametrize("form", [*v._PAIRED, None], ids=lambda form: form[0] if form else "portable")

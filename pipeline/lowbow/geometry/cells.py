@@ -27,8 +27,8 @@ LONG = 256
 def signposts(outlines: Sketches, cells_per_word: int) -> Sketches:
     """One for each cell of consecutive documents."""
     bounds = np.r_[0 : len(outlines) : CELL, len(outlines)]
-    indptr, words, fourths = pool(outlines, bounds, outlines.dimensions, True)
-    sums = pool(outlines, bounds, outlines.dimensions, False)[2]
+    indptr, words, fourths = pool(outlines, bounds, fourth=True)
+    sums = pool(outlines, bounds)[2]
     lengths = np.sqrt(np.add.reduceat(np.square(sums, dtype=np.float64), indptr[:-1]))
     means = sums * np.repeat((MEAN_WEIGHT * ONE / lengths).astype(np.float32), np.diff(indptr))
     norms = np.sqrt(np.sqrt(fourths))
@@ -92,7 +92,8 @@ def reluctance(outlines: Sketches) -> NDArray[np.uint16]:
     """
     likeness = np.empty(len(outlines))
     _liken(outlines.indptr, outlines.indices, outlines.values, np.zeros(outlines.dimensions, np.int64), likeness)
-    mean = (np.bincount(outlines.indices, outlines.values) / len(outlines)).astype(np.float32)
+    (_, words, sums), mean = pool(outlines, np.array([0, len(outlines)])), np.zeros(outlines.dimensions, np.float32)
+    mean[words] = sums / len(outlines)
     excess = np.maximum(likeness - 2 * baselines(outlines, mean) / ONE, 0)
     entries = np.minimum(np.diff(outlines.indptr), LONG)
     return np.array(16 * (1 + 8 * excess) * np.sqrt(np.sqrt(1 + entries / 16)), np.uint16)

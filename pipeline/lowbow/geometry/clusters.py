@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from lowbow.geometry.scoring import by_word, scores
-from lowbow.geometry.sketches import Sketches, fixed, pool
+from lowbow.geometry.scoring import by_word, likest, scores
+from lowbow.geometry.sketches import Sketches, fixed, outline, pool
 from lowbow.ragged import offsets_of
 
 SIZE, MOST = 128, 1024
@@ -17,8 +17,9 @@ WORDS = 4096
 """The most frequent, which alone count here."""
 
 
-def arrange(outlines: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
+def arrange(sketches: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
     """An order: cluster by cluster, and within one as they were."""
+    outlines = outline(sketches, WORDS)
     count = min(-(-len(outlines) // SIZE), MOST)
     centres = outlines[rng.permutation(len(outlines))[:count]]
     for _ in range(ROUNDS):
@@ -28,13 +29,12 @@ def arrange(outlines: Sketches, rng: np.random.Generator) -> NDArray[np.int64]:
 
 
 def _nearest(outlines: Sketches, centres: Sketches) -> NDArray[np.int16]:
-    tables = scores(outlines, by_word(centres, WORDS))
-    return np.concatenate([table.argmax(axis=1) for _, table in tables], dtype=np.int16)
+    return likest(outlines, by_word(centres, WORDS))
 
 
 def _centres(members: Sketches, clusters: NDArray[np.int16], count: int) -> Sketches:
     bounds = offsets_of(np.bincount(clusters, minlength=count))
-    indptr, words, sums = pool(members[np.argsort(clusters, kind="stable")], bounds, WORDS, False)
+    indptr, words, sums = pool(members[np.argsort(clusters, kind="stable")], bounds)
     squares = np.diff(offsets_of(np.square(sums.astype(np.int64)))[indptr])
     values = fixed(np.divide(sums, np.repeat(np.sqrt(squares).astype(np.float32), np.diff(indptr))))
     return Sketches(indptr, words, values, members.dimensions)

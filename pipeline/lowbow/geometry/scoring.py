@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
 from lowbow.geometry.jit import called, compiled
-from lowbow.geometry.panel import ONE, aligned_zeros
+from lowbow.geometry.panel import CACHE_LINE, ONE, aligned_zeros
 from lowbow.geometry.sketches import Sketches
 from lowbow.ragged import offsets_of
 
@@ -40,7 +40,7 @@ def by_word(columns: Sketches, frequent: int = COMMON) -> ByWord:
     counts = np.bincount(columns.indices, minlength=columns.dimensions)
     counts[:frequent] = 0
     starts = offsets_of(counts).astype(np.int32)
-    dense = np.zeros((frequent, -(-len(columns) // SWEEP) * SWEEP), np.uint16)
+    dense = aligned_zeros(np.uint16, frequent, -(-len(columns) // SWEEP) * SWEEP)
     result = ByWord(len(columns), dense, starts, np.zeros((starts[-1] + v.SHORTS, 2), np.uint16))
     _transpose(columns.indptr, columns.indices, columns.values, result, starts.copy())
     return result
@@ -71,10 +71,11 @@ class Scoring(NamedTuple):
 
 
 def make_scoring(rows: Sketches, columns: ByWord) -> Scoring:
-    dense = aligned_zeros(np.uint16, *columns.dense.shape)
-    dense[:] = columns.dense
-    aligned = columns._replace(dense=dense)
-    return Scoring(rows.indptr, rows.indices, rows.values, aligned, np.empty((2, *columns.postings.shape), np.uint16))
+    if columns.dense.ctypes.data % CACHE_LINE:  # as it may be once it has been stored
+        dense = aligned_zeros(np.uint16, *columns.dense.shape)
+        dense[:] = columns.dense
+        columns = columns._replace(dense=dense)
+    return Scoring(rows.indptr, rows.indices, rows.values, columns, np.empty((2, *columns.postings.shape), np.uint16))
 
 
 def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
@@ -91,6 +92,26 @@ def scores(rows: Sketches, columns: ByWord) -> Iterator[tuple[slice, Scores]]:
 def _fill(scoring: Scoring, first: int, table: Scores) -> None:
     for line in range(len(table)):
         score_row(scoring, first + line, table, line)
+
+
+def likest(rows: Sketches, columns: ByWord) -> NDArray[np.int16]:
+    """The first column that has each row's highest score."""
+    found = np.empty(len(rows), np.int16)
+    _likest(make_scoring(rows, columns), aligned_zeros(np.uint16, 1, columns.dense.shape[1]), found)
+    return found
+
+
+@compiled
+def _likest(scoring: Scoring, line: Scores, found: NDArray[np.int16]) -> None:
+    like = v.numbers_across_documents(SCORE)
+    for row in range(len(found)):
+        score_row(scoring, row, line, np.int64(0))
+        highest = np.uint16(0)
+        for column in range(line.shape[1]):
+            highest = max(highest, line[0, column])
+        for first in range(line.shape[1] - WIDTH, -1, -WIDTH):
+            mask = v.at_most(highest, v.load(line, first, like))
+            found[row] = first + v.first_lane(mask) if mask else found[row]
 
 
 @called

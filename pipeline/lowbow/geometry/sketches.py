@@ -19,7 +19,9 @@ from lowbow.geometry.gathering import gather
 from lowbow.geometry.jit import compiled
 from lowbow.geometry.metrics import Points
 from lowbow.geometry.panel import ONE
-from lowbow.ragged import offsets_of
+from lowbow.ragged import longest_run, offsets_of
+
+Doubles = NDArray[np.float64]
 
 LARGEST = 127
 """Of a byte, which x86 takes as signed in one factor."""
@@ -63,44 +65,47 @@ _LENGTHS = fixed(np.sqrt(np.square(np.divmod(np.arange(256 * (LARGEST + 1)), 256
 """Of each pair of bytes."""
 
 
-def sketch(points: Points, positions: NDArray[np.float64]) -> Sketches:
+def sketch(points: Points, positions: Doubles) -> Sketches:
     """The `positions` are those of the samples, from 0 to 1."""
     slope = np.cos(np.pi * positions).round(9)  # so that no CPU's last digit counts
     slope /= sqrt((points.weights * slope**2).sum()) or 1
     shares = np.pad(points.weights * [slope**0, 1 + slope, 1 - slope], [(0, 0), (0, v.DOUBLES)])
+    scales = SCALE / np.sqrt(2 * (points.half_norms * points.weights).sum(axis=1))
     values = np.empty(len(points.indices), np.uint16)
-    _sketch(points, shares, SCALE / np.sqrt(2 * (points.half_norms * points.weights).sum(axis=1)), values)
+    _sketch(points, shares, scales, np.empty((3, longest_run(points.indptr, 1))), values)
     return Sketches(points.indptr, points.indices, values, points.dimensions)
 
 
 @compiled
-def _sketch(
-    points: Points, shares: NDArray[np.float64], scales: NDArray[np.float64], values: NDArray[np.uint16]
-) -> None:
+def _sketch(points: Points, shares: Doubles, scales: Doubles, means: Doubles, values: NDArray[np.uint16]) -> None:
+    """A document's roots are taken in a loop of their own, which goes a vector at a time."""
     samples, step, zeros = len(points.weights), shares.shape[1], v.doubles(shares)
     for row in range(len(scales)):
-        for entry in range(points.indptr[row], points.indptr[row + 1]):
+        start, count, scale = points.indptr[row], points.indptr[row + 1] - points.indptr[row], scales[row]
+        for word in range(count):
             squares = earlies = lates = zeros
             for first in range(0, samples, v.size(zeros)):
-                x = v.load(points.values, entry * samples + first, zeros)
+                x = v.load(points.values, (start + word) * samples + first, zeros)
                 squares = squares + x * x * v.load(shares, first, zeros)
                 earlies = earlies + x * v.load(shares, step + first, zeros)
                 lates = lates + x * v.load(shares, 2 * step + first, zeros)
-            early, late = max(v.add_up(earlies), 1e-30), max(v.add_up(lates), 1e-30)
-            stretch = scales[row] * sqrt(v.add_up(squares) / (early * early + late * late))
+            means[0, word], means[1, word], means[2, word] = v.add_up(squares), v.add_up(earlies), v.add_up(lates)
+        for word in range(count):
+            early, late = max(means[1, word], 1e-30), max(means[2, word], 1e-30)
+            stretch = scale * sqrt(means[0, word] / (early * early + late * late))
             early, late = min(stretch * early, LARGEST), stretch * late
             # Documents that share a word have a score above zero. The second byte makes up for the first's rounding.
             low = max(int(early + 0.5), 1)
-            high = min(max(int(early + late + 0.5) - low, 0), LARGEST)
-            values[np.uint64(entry)] = low | high << 8
+            values[np.uint64(start + word)] = low | min(max(int(early + late + 0.5) - low, 0), LARGEST) << 8
 
 
-def outline(sketches: Sketches) -> Sketches:
+def outline(sketches: Sketches, words: int | None = None) -> Sketches:
+    """Over the first `words`, or all."""
     indptr, indices = np.empty_like(sketches.indptr), np.empty_like(sketches.indices)
-    values = np.empty_like(sketches.values)
+    values, words = np.empty_like(sketches.values), words or sketches.dimensions
     least = (FAINT * ONE / np.sqrt(np.diff(sketches.indptr))).astype(np.uint16)
-    _outline(sketches.indptr, sketches.indices, sketches.values, _LENGTHS, least, indptr, indices, values)
-    return Sketches(indptr, indices[: indptr[-1]], values[: indptr[-1]], sketches.dimensions)
+    _outline(sketches.indptr, sketches.indices, sketches.values, _LENGTHS, least, words, indptr, indices, values)
+    return Sketches(indptr, indices[: indptr[-1]], values[: indptr[-1]], words)
 
 
 @compiled
@@ -110,6 +115,7 @@ def _outline(
     pairs: NDArray[np.uint16],
     lengths: NDArray[np.uint16],
     least: NDArray[np.uint16],
+    dimensions: int,
     ends: NDArray[np.int64],
     words: NDArray[np.int32],
     values: NDArray[np.uint16],
@@ -117,9 +123,9 @@ def _outline(
     ends[0] = stop = 0
     for row in range(len(least)):
         for entry in range(indptr[row], indptr[row + 1]):
-            words[np.uint64(stop)] = indices[np.uint64(entry)]
+            words[np.uint64(stop)] = word = indices[np.uint64(entry)]
             values[np.uint64(stop)] = value = lengths[pairs[np.uint64(entry)]]
-            stop += value >= least[row]
+            stop += (value >= least[row]) & (word < dimensions)
         ends[row + 1] = stop
 
 
@@ -133,12 +139,13 @@ def join(pieces: list[Sketches]) -> Sketches:
 
 
 def pool(
-    sketches: Sketches, bounds: NDArray[np.int64], words: int, fourth: bool
+    outlines: Sketches, bounds: NDArray[np.int64], fourth: bool = False
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
-    """The sum of the rows between each two `bounds`, or of their fourth powers, over the first words. CSR, unsorted."""
-    room, indptr = len(sketches.indices) + 1, np.zeros(len(bounds), np.int64)
-    indices, values, sums = np.empty(room, np.int32), np.empty(room, np.float32), np.zeros(words + 1, np.float32)
-    _pool(sketches.indptr[bounds], sketches.indices, sketches.values, fourth, sums, indptr, indices, values)
+    """The sum of the rows between each two `bounds`, or of their fourth powers. CSR, unsorted."""
+    room, indptr = len(outlines.indices) + 1, np.zeros(len(bounds), np.int64)
+    indices, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    sums = np.zeros(outlines.dimensions, np.float32)
+    _pool(outlines.indptr[bounds], outlines.indices, outlines.values, fourth, sums, indptr, indices, values)
     return indptr, indices[: indptr[-1]], values[: indptr[-1]]
 
 
@@ -153,12 +160,10 @@ def _pool(
     words: NDArray[np.int32],
     pooled: NDArray[np.float32],
 ) -> None:
-    others = len(sums) - 1
-    sums[others] = 1  # later words all add to this one, which never counts as new
     for group in range(len(ends) - 1):
         stop = ends[group]
         for entry in range(starts[group], starts[group + 1]):
-            word, value = np.uint32(min(indices[np.uint64(entry)], others)), np.float32(values[np.uint64(entry)])
+            word, value = np.uint32(indices[np.uint64(entry)]), np.float32(values[np.uint64(entry)])
             words[np.uint64(stop)] = word
             stop += sums[word] == 0
             sums[word] += (value * value) ** 2 if fourth else value

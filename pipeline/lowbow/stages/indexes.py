@@ -79,7 +79,7 @@ def index_block(
     positions = np.array([x.mu for x in space_of(layout.census).samples])
     sketches = sketch(points, positions)
     del points
-    order = clusters.arrange(outline(sketches), np.random.default_rng([seed, span.number]))
+    order = clusters.arrange(sketches, np.random.default_rng([seed, span.number]))
     sketches = sketches[order]
     if span.offers:
         asking = sketch(queries, positions)[np.arange(len(queries.half_norms))[TUNING]]
