@@ -44,6 +44,8 @@ def choose_effort(evidence: Evidence, k: int, target: float) -> dict[str, Any]:
     """The `margin`, the `probes` that it leads to, and the `candidates`. None of them, if exact search is cheaper."""
     chosen, least = {}, MOST_PROBED * evidence.cells + CANDIDATE_COST * 2 * k
     for room in np.unique(np.geomspace(k, evidence.most, 24).round().astype(int)).tolist():
+        if CANDIDATE_COST * room >= least:
+            break
         margin = _widest_margin(evidence, evidence.wanted & (evidence.ranks < room), target)
         # A query that is left with fewer than k candidates goes on to meet every cell.
         reached = (evidence.wanted & (evidence.margins >= margin)).sum(axis=1) / evidence.wanted.sum(axis=1).clip(1)

@@ -69,8 +69,9 @@ def name_candidates(draft: Draft, found: Found, index: Index, offering: list[Ind
     keys = found.read(room)
     short = np.flatnonzero(keys[:, k - 1] == NOBODY)
     if len(short):
-        sketches = index.sketches()[np.argsort(index.rows())[short]]
-        keys[short] = rank_among(((x.sketches(), x.rows()) for x in offering), sketches, found.span.start + short, room)
+        own = index.sketches()
+        blocks = ((own if x == index else x.sketches(), x.rows()) for x in offering)
+        keys[short] = rank_among(blocks, own[np.argsort(index.rows())[short]], found.span.start + short, room)
     draft.array("rows", places_of(keys))
     return {"short": len(short)}
 
