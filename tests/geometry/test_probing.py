@@ -9,10 +9,11 @@ from corpus import topical
 from lowbow.geometry import cells, clusters
 from lowbow.geometry.candidates import collect, make_candidates
 from lowbow.geometry.metrics import embed
+from lowbow.geometry.outlines import outline
 from lowbow.geometry.probing import Cells, probe, rank_among
 from lowbow.geometry.ranking import NOBODY
 from lowbow.geometry.scoring import COMMON, by_word, likest, scores
-from lowbow.geometry.sketches import Sketches, outline, sketch
+from lowbow.geometry.sketches import Sketches, sketch
 from lowbow.geometry.standings import absorb
 
 

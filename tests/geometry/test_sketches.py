@@ -10,10 +10,11 @@ import lowbow
 from corpus import texts
 from lowbow.geometry import vectors as v
 from lowbow.geometry.metrics import embed
+from lowbow.geometry.outlines import FAINT, outline
 from lowbow.geometry.probing import rank_among
 from lowbow.geometry.ranking import places_of
 from lowbow.geometry.scoring import SCORE, WIDTH
-from lowbow.geometry.sketches import FAINT, SCALE, outline, sketch
+from lowbow.geometry.sketches import SCALE, sketch
 
 
 def sketched(documents, metric="fisher", **settings):

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
+from lowbow.geometry.outlines import pool
 from lowbow.geometry.panel import ONE
 from lowbow.geometry.scoring import COMMON, WIDTH
-from lowbow.geometry.sketches import Sketches, pool
+from lowbow.geometry.sketches import Sketches
 
 CELL = WIDTH
 

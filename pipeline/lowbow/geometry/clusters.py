@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lowbow.geometry.outlines import fixed, outline, pool
 from lowbow.geometry.scoring import by_word, likest, scores
-from lowbow.geometry.sketches import Sketches, fixed, outline, pool
+from lowbow.geometry.sketches import Sketches
 from lowbow.ragged import offsets_of
 
 SIZE, MOST = 128, 1024

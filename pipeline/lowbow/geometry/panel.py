@@ -76,9 +76,10 @@ def aligned_zeros(number: Any, *shape: int) -> Numbers:
     """
     size = prod(shape) * np.dtype(number).itemsize
     unit = HUGE_PAGE if size > HUGE_PAGE // 32 else CACHE_LINE
-    memory = (np.zeros if size > 4 * HUGE_PAGE else np.empty)(size + 2 * unit, np.uint8)
+    lazy = size > 4 * HUGE_PAGE  # it may never touch all of its pages. A smaller one need not clear its padding
+    memory = np.zeros(size + 2 * unit, np.uint8) if lazy else np.empty(size + 2 * unit, np.uint8)
     start = -memory.ctypes.data % unit
-    if size <= 4 * HUGE_PAGE:  # clearing the padding too would take longer than all else
+    if not lazy:
         memory[start : start + size] = 0
     return np.ndarray(shape, number, memory, start)
 

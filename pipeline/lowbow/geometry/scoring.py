@@ -1,4 +1,4 @@
-"""Score many outlines (see `sketches`) against a few, such as signposts or centres."""
+"""Score many outlines against a few, such as signposts or centres."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple

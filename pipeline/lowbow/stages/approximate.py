@@ -34,8 +34,8 @@ def probe_blocks(
 ) -> Record:
     from lowbow.geometry.candidates import collect, demand, make_candidates
     from lowbow.geometry.cells import baselines, thresholds
+    from lowbow.geometry.outlines import outline
     from lowbow.geometry.probing import Cells, probe
-    from lowbow.geometry.sketches import outline
     from lowbow.geometry.standings import absorb, pack
 
     facts = effort.facts()

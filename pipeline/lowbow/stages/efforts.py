@@ -44,7 +44,8 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
 def _locate(indexes: list[Index], rows: Rows) -> "tuple[Sketches, NDArray[np.uint16], Rows]":
     """The outlines of some rising rows, their reluctance, and their cells, which are numbered through all blocks."""
     from lowbow.geometry.cells import CELL
-    from lowbow.geometry.sketches import join, outline
+    from lowbow.geometry.outlines import outline
+    from lowbow.geometry.sketches import join
 
     pieces, reluctance, homes, first_cell = [], [], [], 0
     for index in indexes:

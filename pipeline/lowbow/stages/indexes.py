@@ -69,9 +69,10 @@ def index_block(
 ) -> Record:
     """While the block is at hand, the sample's queries find their nearest in it, and their best by sketch."""
     from lowbow.geometry import cells, clusters
+    from lowbow.geometry.outlines import outline
     from lowbow.geometry.probing import rank_among
     from lowbow.geometry.scoring import by_word
-    from lowbow.geometry.sketches import outline, sketch
+    from lowbow.geometry.sketches import sketch
 
     points, queries = layout.points(span), read_sample(layout, sample)
     if span.offers:

@@ -128,13 +128,13 @@ def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) ->
 
 
 def _approximately(work: _Searching) -> Record | None:
-    search = work.search
+    search, drawing, tasks = work.search, work.tasks(), work.tasks()
     if search.recall is None or search.recall >= 1:
         return None
-    sample = recall.plan_sample(drawing := work.tasks(), search)
+    sample = recall.plan_sample(drawing, search)
     if not _worth_approximating(search, layout := work.lay_out(sketched=True, beside=drawing)):
         return None
-    indexed, truth = indexes.plan(tasks := work.tasks(), layout, sample, search.width, search.seed)
+    indexed, truth = indexes.plan(tasks, layout, sample, search.width, search.seed)
     effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
     work.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
