@@ -84,6 +84,16 @@ def test_a_short_list_is_complete_and_has_no_placeholder(small, count, method):
     assert not any(mine.keys() & odd for row, mine in found.items() if row not in odd)
 
 
+def test_short_lists_are_completed_in_every_block(small):
+    columns, odd = topical(3000), range(0, 3000, 100)
+    for row in odd:
+        columns["text"][row] = f"only{row} " * 300 + f"faint{row % 1500}"
+    assert run(write("a.parquet", columns), vocabulary__min_df=1, **APPROXIMATE)["search"]["method"] == "approximate"
+    found = lists("s.lowbow")
+    assert tasks_of("s.lowbow").count("index_block") > 2
+    assert [list(found[row]) for row in odd] == [[(row + 1500) % 3000] for row in odd]
+
+
 def test_documents_with_few_related_ones_do_not_all_meet_every_cell(small):
     rng = np.random.default_rng(0)
     texts = [" ".join(f"t{topic}w{x}" for x in rng.integers(9, size=4)) for topic in rng.integers(400, size=16_000)]
