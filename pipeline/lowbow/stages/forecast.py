@@ -213,7 +213,7 @@ class _Guesses:
 
     def index_block(self, layout: Layout, span: Span, *_: object) -> None:
         facts = layout.part.facts()
-        self._cost(len(span) * (12 * facts["entries"] / facts["documents"] + 60 * self.job.neighbors.k))
+        self._cost(len(span) * (12 * facts["entries"] / facts["documents"] + 35 * self.job.neighbors.k))
 
     def try_efforts(self, *_: object) -> Record:
         return {"margin": 0, "probes": 0, "candidates": 2 * self.job.neighbors.k}
