@@ -1,6 +1,6 @@
 """Named SIMD operations for numba, over float32 and over 16-bit fixed point.
 
-They emit LLVM's portable vectors, which LLVM maps to the registers of whatever CPU it compiles for. Offsets count
+All can emit LLVM's portable vectors, which LLVM maps to the registers of the CPU it compiles for. Offsets count
 elements from the start of a contiguous array, and nothing checks them.
 
 A `group` is a tuple with one zero for each sample that is multiplied in one pass. Only its length and its number type
@@ -36,7 +36,7 @@ _PAIRED = [
     ("+avx2", "llvm.x86.avx2.pmadd.ub.sw", 256),
     ("+ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128", 128),
 ]
-"""The one operation that LLVM does not find from its portable form."""
+"""x86's instructions for `multiply_add_pairs`, the widest first. Other CPUs get its portable form."""
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _NUMBERS = {16: ir.IntType(16), 32: _FLOAT, 64: ir.DoubleType()}
