@@ -37,6 +37,11 @@ class Search:
         """k, or as many as there can be."""
         return max(1, min(self.k, self.against.rows))
 
+    @property
+    def target(self) -> float | None:
+        """Its recall, if that leaves room for the approximate method."""
+        return self.recall if self.recall is not None and self.recall < 1 else None
+
     def answers(self, other: "Search") -> bool:
         """Whether this search's lists start with those of `other`."""
         asked = self.queries.role == "all" or self.queries == other.queries

@@ -112,7 +112,7 @@ def _earlier(work: _Searching, kind: str, history: list[Manifest]) -> tuple[Mani
 def _worth_approximating(search: Search, layout: Layout, pairs: str = "pairs") -> bool:
     facts = layout.part.facts()
     worth = facts[pairs] > sizes.APPROXIMATE_FROM * facts["documents"] ** 1.5
-    return bool(search.recall is not None and search.recall < 1 and worth)
+    return bool(search.target is not None and worth)
 
 
 def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) -> Record | None:
@@ -129,13 +129,13 @@ def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) ->
 
 def _approximately(work: _Searching) -> Record | None:
     search, drawing, tasks = work.search, work.tasks(), work.tasks()
-    if search.recall is None or search.recall >= 1:
+    if search.target is None:
         return None
     sample = recall.plan_sample(drawing, search)
     if not _worth_approximating(search, layout := work.lay_out(sketched=True, beside=drawing)):
         return None
     indexed, truth = indexes.plan(tasks, layout, sample, search.width, search.seed)
-    effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.recall)
+    effort = tasks.add(efforts.try_efforts, truth, list(indexed.values()), search.target)
     work.runner.run(tasks)
     if "margin" not in (facts := effort.facts()):
         log.info("A recall of %s is not to be had much quicker here, so this search is exact.", search.recall)
