@@ -18,6 +18,12 @@ def add_up(draft, parts, awaited):
     return {"number": sum(part.facts()["number"] for part in parts)}
 
 
+def sign_in(draft, name, path):
+    with Path(path).open("a") as file:
+        file.write(f"{name} ")
+    return {}
+
+
 def fail(draft, times, code):
     draft.table("half", pa.table({"a": [1]}))
     with Path("attempts").open("a") as file:

@@ -18,7 +18,7 @@ from lowbow.engine import runner, workers
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Tasks, perform
-from tasks import add_up, die, echo, fail, retire
+from tasks import add_up, die, echo, fail, retire, sign_in
 
 STAGE = Stage("test", 1)
 
@@ -86,6 +86,19 @@ def test_a_task_waits_for_the_parts_that_it_reads_and_for_no_others(driver, root
     with Runner(workers.in_threads(driver, 3), [lambda _: quick.exists() and Path("quick is done").touch()]) as run:
         run.run(tasks)
     assert total.facts()["number"] == 6
+
+
+def test_dask_starts_tasks_in_the_order_in_which_they_were_submitted(driver, root):
+    opened, signed = Path("opened").absolute(), Path("signed").absolute()
+    # Of different stages, or the scheduler would hold them back in a queue, which is in order anyway.
+    tasks = [Stage(name, 1).task(root, sign_in, name, str(signed)) for name in ("one", "two", "three", "four")]
+    cluster = LocalCluster(n_workers=1, threads_per_worker=1, processes=False, dashboard_address=None)
+    with cluster, Client(cluster) as client:
+        futures = list(map(workers.submitter(client, driver), [STAGE.task(root, add_up, [], str(opened)), *tasks]))
+        wait_until(lambda: len(cluster.workers[0].state.tasks) == len(futures))
+        opened.touch()
+        client.gather(futures)
+    assert signed.read_text() == "one two three four "
 
 
 def test_a_passing_error_is_retried(driver, root):

@@ -79,7 +79,8 @@ def submitter(client: Any, driver: Driver) -> Callable[[Task], Any]:
     # Dask answers a key that it has seen from memory, but only the store says what is done.
     def submit(task: Task) -> Any:
         key = f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}"
-        return client.submit(perform, task, driver, key=key, pure=False)
+        # Of tasks that come within `fifo_timeout` of each other, Dask starts the last first.
+        return client.submit(perform, task, driver, key=key, pure=False, fifo_timeout=0)
 
     return submit
 
