@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -141,12 +142,23 @@ class Draft:
     def array(self, name: str, array: NDArray[Any]) -> None:
         self._write({f"{name}.zarr/{member}": data for member, data in arrays.encode(array).items()})
 
-    @_clock.running()
     def table(self, name: str, table: pa.Table) -> str:
         """Returns the table's checksum."""
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="lz4", use_dictionary=False, write_statistics=False)
-        self._write({f"{name}.parquet": memoryview(sink.getvalue())})
+        return self.pieces(name, iter([table]))
+
+    def pieces(self, name: str, pieces: Iterator[pa.Table]) -> str:
+        """The same for a table that comes in pieces, and so is never whole in memory until it is packed."""
+        first = next(pieces)
+        # Our integers are small, or mostly rise by one. As differences they are smaller and quicker than in LZ4 alone.
+        deltas = {x.name: "DELTA_BINARY_PACKED" for x in first.schema if pa.types.is_signed_integer(x.type)}
+        sink, options = pa.BufferOutputStream(), {"use_dictionary": False, "write_statistics": False}
+        writer = pq.ParquetWriter(sink, first.schema, compression="lz4", column_encoding=deltas, **options)
+        for piece in chain([first], pieces):
+            with _clock.running():
+                writer.write_table(piece)
+        with _clock.running():
+            writer.close()
+            self._write({f"{name}.parquet": memoryview(sink.getvalue())})
         return self._checksums[f"{name}.parquet"]
 
     def _write(self, contents: Mapping[str, Any]) -> None:
