@@ -26,14 +26,13 @@ def fingerprints(curves: Curves) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(digests), np.uint64).reshape(-1, 2)
 
 
-def _by_print(prints: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """A stable order. That is slow to find, so it is found only among the few that share their first half."""
+def _repeated(prints: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """The few documents that share the first half of their print with another: by print, then in corpus order."""
     order = np.argsort(prints[:, 0])
-    same = np.diff(prints[order, 0]) == 0
-    tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if len(order) else order
-    rows = order[tied]
-    order[tied] = rows[np.lexsort((rows, prints[rows, 1], prints[rows, 0]))]
-    return order
+    halves = prints[order, 0]
+    same = np.flatnonzero(halves[1:] == halves[:-1])
+    rows = order[np.union1d(same, same + 1)]
+    return rows[np.lexsort((rows, prints[rows, 1], prints[rows, 0]))]
 
 
 def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArray[np.bool_], k: int) -> Thinned:
@@ -42,7 +41,7 @@ def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArra
     Ties go to the earlier document. So of many equal documents only the first k + 1 can be anyone's neighbour,
     and all that cannot be among their own k nearest have the same list.
     """
-    order = _by_print(prints)
+    order = _repeated(prints)
     new = np.append(True, (prints[order[1:]] != prints[order[:-1]]).any(axis=1))[: len(order)]
     family = np.cumsum(new) - 1
     before: NDArray[np.int64] = np.cumsum(against[order]) - against[order]
@@ -50,8 +49,10 @@ def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArra
 
     alike = np.flatnonzero(queries[order] & (~against[order] | (before >= k)))
     _, leaders, leader_of = np.unique(family[alike], return_index=True, return_inverse=True)
-    sources = np.where(queries, np.arange(len(order)), -1)
+    sources, asking = np.arange(len(queries)), queries.copy()
+    sources[~queries] = -1
     sources[order[alike]] = order[alike[leaders[leader_of]]]
+    asking[order] = sources[order] == order
     kept = against.copy()
     kept[order[before > k]] = False
-    return Thinned(sources == np.arange(len(order)), kept, sources)
+    return Thinned(asking, kept, sources)
