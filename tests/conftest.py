@@ -68,6 +68,7 @@ def cut_small(monkeypatch):
             "READ_BYTES": 9000,
             "TEXT_BYTES": 6000,
             "CURVE_VALUES": 2500,
+            "CENSUS_ROWS": 40,
             "FAN_IN": 2,
             "BLOCK_VALUES": 2200,
         }

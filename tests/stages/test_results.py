@@ -193,6 +193,20 @@ def test_documents_without_a_curve_are_counted_and_listed():
     assert_allclose(store.distances()[1].compute(), [np.pi / 2, 0, *[np.pi / 2] * 4], rtol=1e-7)
 
 
+def test_a_census_in_pieces_is_the_same_when_files_came_out_of_order(cut_small):
+    table = pa.table(awkward(200))
+    whole = lowbow.run(table, "whole")
+    cut_small(CENSUS_ROWS=7)
+    for name in "bd", "ac", "e":
+        for letter in name:
+            write(f"data/{letter}.parquet", table.take(np.arange(40) + 40 * "abcde".index(letter)))
+        summary = run("data", refit=True)
+    store = lowbow.open_store("s.lowbow")
+    assert tables(store) == tables(whole)
+    assert store.skipped().select(["id", "reason"]) == whole.skipped().select(["id", "reason"])
+    assert summary["skipped"] == len(whole.skipped()) > 2
+
+
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_a_k_larger_than_the_corpus_returns_what_there_is(count, cut_small):
     cut_small()

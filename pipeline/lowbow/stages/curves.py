@@ -1,5 +1,6 @@
 """Turn tokens into curves, then take a census of which documents have one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -94,24 +95,49 @@ def write_curves(draft: Draft, curves: Curves) -> None:
 
 
 def take_census(draft: Draft, parts: list[Part], counts: list[int], rows: Selection, space: Space) -> Record:
-    slots = rows.slots()
-    documents = in_order(pa.concat_tables(part.table("documents") for part in parts), slots)
-    empty = pc.equal(documents["known_tokens"], 0)
-    places = np.flatnonzero(empty.to_numpy())
-    reasons = np.sign(documents["tokens"].filter(empty).fill_null(-1).to_numpy()) + 1
-    tokens, known, entries = (pc.sum(documents[x], min_count=0).as_py() for x in ("tokens", "known_tokens", "entries"))
-    draft.table("documents", documents.append_column("slot", pa.array(slots)))
+    slots, skipped, sums = rows.slots(), [], dict.fromkeys(("tokens", "known_tokens", "entries"), 0)
+
+    def counted() -> Iterator[pa.Table]:
+        for first, documents in _by_place(parts, counts, slots):
+            empty = pc.equal(documents["known_tokens"], 0)
+            reasons = np.sign(documents["tokens"].filter(empty).fill_null(-1).to_numpy()) + 1
+            skipped.append((first + np.flatnonzero(empty.to_numpy()), reasons))
+            for name in sums:
+                sums[name] += pc.sum(documents[name], min_count=0).as_py()
+            yield documents
+
+    draft.pieces("documents", counted())
+    places, reasons = map(np.concatenate, zip(*skipped, strict=True))
     draft.table("skipped", pa.table({"place": places, "reason": pa.array(REASONS).take(reasons)}))
     return {
-        "documents": len(documents) - len(places),
+        "documents": len(slots) - len(places),
         "skipped": len(places),
         "reasons": {REASONS[code]: int(count) for code, count in enumerate(np.bincount(reasons)) if count},
-        "unknown_share": 1 - known / max(1, tokens),
-        "entries": entries,
+        "unknown_share": 1 - sums["known_tokens"] / max(1, sums["tokens"]),
+        "entries": sums["entries"],
         "parts": [part.key for part in parts],
         "rows": counts,
         "space": plain(space),
     }
+
+
+def _by_place(parts: list[Part], counts: list[int], slots: NDArray[np.int64]) -> Iterator[tuple[int, pa.Table]]:
+    """The parts' tables in corpus order: pieces, and the first place of each."""
+    step = max(sizes.CENSUS_ROWS, -(-len(slots) // sizes.CENSUS_PIECES))
+    for first in range(0, len(slots), step):
+        some = slots[first : first + step]
+        order = np.argsort(some, kind="stable")
+        tables = (in_order(parts[index].table("documents"), rows) for index, rows in _cut(counts, some[order]))
+        documents = in_order(pa.concat_tables(tables), np.argsort(order, kind="stable"))
+        yield first, documents.append_column("slot", pa.array(some))
+
+
+def _cut(counts: list[int], slots: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    """Of parts with so many rows, the number of each that holds some of the rising slots, and those rows."""
+    starts = offsets_of(np.array(counts))
+    for index, (low, high) in enumerate(pairwise(np.searchsorted(slots, starts))):
+        if low < high:
+            yield index, slots[low:high] - starts[index]
 
 
 def values_per_entry(census: Part) -> int:
@@ -143,12 +169,7 @@ def read_prints(census: Part) -> NDArray[np.uint64]:
 def _locate(census: Part, slots: NDArray[np.int64]) -> list[tuple[Part, NDArray[np.int64]]]:
     """The parts that hold some rising slots, and the rows in each."""
     facts = census.facts()
-    starts = offsets_of(np.array(facts["rows"]))
-    return [
-        (Part(census.root, STAGE.name, facts["parts"][index]), slots[low:high] - starts[index])
-        for index, (low, high) in enumerate(pairwise(np.searchsorted(slots, starts)))
-        if low < high
-    ]
+    return [(Part(census.root, STAGE.name, facts["parts"][index]), rows) for index, rows in _cut(facts["rows"], slots)]
 
 
 def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:

@@ -14,6 +14,9 @@ TEXT_BYTES = 12 << 20
 CURVE_VALUES = 16 << 20
 """Tokens x samples in one part of curves."""
 
+CENSUS_ROWS, CENSUS_PIECES = 1 << 16, 16
+"""The least rows in a piece of the census, and the most pieces. Where files are shuffled, each reads every part."""
+
 FAN_IN = 8
 """Inputs to one step of a reduction."""
 
