@@ -105,14 +105,14 @@ def catalog(
     rows = in_order(rows, slots)
     read = len(rows)
 
-    if "id" in rows.column_names:
-        kept = _distinct(rows, keep_last, names)
-        rows, slots = in_order(rows, kept), slots[kept]
-    else:
+    if "id" not in rows.column_names:
         rows = rows.append_column("id", pa.array(np.arange(read)))
-    labels, roles = labels_and_roles(rows, names.files, classes)
-
+    elif (kept := _last_of_each_id(rows, keep_last, names)) is not None:
+        rows, slots = rows.take(kept), slots[kept]
     draft.table("documents", rows.select(["id", "file", "row", "text_hash"]))
+    rows = rows.drop_columns(["id", "file", "row"])
+
+    labels, roles = labels_and_roles(rows, names.files, classes)
     draft.table("roles", pa.table(roles))
     place_of = np.full(read, -1)  # stays so for a row that was replaced, which has no role
     place_of[slots] = np.arange(len(slots))
@@ -163,12 +163,14 @@ def places_in(old_ids: pa.ChunkedArray, ids: pa.ChunkedArray) -> NDArray[np.int6
     return np.asarray(pc.index_in(ids, old_ids).fill_null(-1).to_numpy(), np.int64)
 
 
-def _distinct(rows: pa.Table, keep_last: bool, names: _Names) -> NDArray[np.int64]:
-    """The last row of each id."""
-    codes = rows["id"].combine_chunks().dictionary_encode().indices.to_numpy()
-    last = np.zeros(codes.max() + 1, np.int64)
+def _last_of_each_id(rows: pa.Table, keep_last: bool, names: _Names) -> NDArray[np.int64] | None:
+    """None if no id is repeated."""
+    ranks = pc.rank(rows["id"], tiebreaker="dense").to_numpy()  # a hash table of them would be ten times as large
+    if ranks.max() == len(ranks):
+        return None
+    codes, last = ranks.view(np.int64) - 1, np.zeros(ranks.max(), np.int64)
     np.maximum.at(last, codes, np.arange(len(codes)))
-    if len(last) < len(codes) and not keep_last:
+    if not keep_last:
         index = int(np.argmax(last[codes] != np.arange(len(codes))))
         first, again = rows.take([index, last[codes[index]]]).to_pylist()
         raise InputError(
