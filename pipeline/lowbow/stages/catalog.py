@@ -47,11 +47,11 @@ class Selection:
 
     def text_hashes(self) -> NDArray[np.uint64]:
         """Of every place."""
-        return np.asarray(self.catalog.table("documents", ["text_hash"])["text_hash"].to_numpy())
+        return self.catalog.numbers("documents", ["text_hash"], np.uint64).ravel()
 
     def slots(self) -> NDArray[np.int64]:
         """The slot of every place, selected or not."""
-        return np.asarray(self.catalog.table("slots")["slot"].to_numpy())
+        return self.catalog.numbers("slots", ["slot"], np.int64).ravel()
 
 
 @dataclass(frozen=True)

@@ -152,7 +152,7 @@ def rows_of(census: Part) -> int:
 
 def read_entries(census: Part) -> NDArray[np.int64]:
     """By place: how many distinct words each curve has."""
-    return np.asarray(census.table("documents", ["entries"])["entries"].to_numpy())
+    return census.numbers("documents", ["entries"], np.int64).ravel()
 
 
 def space_of(census: Part) -> Space:
@@ -163,7 +163,7 @@ def space_of(census: Part) -> Space:
 
 def read_prints(census: Part) -> NDArray[np.uint64]:
     """The fingerprints of the curves, by place."""
-    return np.stack([column.to_numpy() for column in census.table("documents", ["print_high", "print_low"])], axis=1)
+    return census.numbers("documents", ["print_high", "print_low"], np.uint64)
 
 
 def _locate(census: Part, slots: NDArray[np.int64]) -> list[tuple[Part, NDArray[np.int64]]]:

@@ -14,7 +14,7 @@ from lowbow.geometry.kinds import Metric
 from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
-from lowbow.stages.curves import read_points, read_prints, values_per_entry
+from lowbow.stages.curves import read_entries, read_points, read_prints, values_per_entry
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -118,32 +118,31 @@ def count_blocks(keys: int, share: float, pairs: int, both: bool, budget: Budget
 def lay_out(
     draft: Draft, census: Part, queries: Selection, against: Selection, k: int, budget: Budget, changes: Part | None
 ) -> Record:
-    documents = census.table("documents", ["entries", "slot"])
-    entries, slots = documents["entries"].to_numpy(), documents["slot"].to_numpy()
+    entries = read_entries(census).astype(np.int32)
     asks, offers, sources = thin(read_prints(census), queries.mask() & (entries > 0), against.mask() & (entries > 0), k)
     settled = changes.table("new", ["settled"])["settled"].to_numpy() if changes else np.zeros(len(asks), bool)
-    values = entries * values_per_entry(census)
+    slots, values = queries.slots(), values_per_entry(census)
     all_pairs = count_pairs(asks, offers)
     pairs = all_pairs - count_pairs(asks & settled, offers & settled)
 
     blocks: list[list[int]] = []
-    row_of, first = np.full(len(entries) + 1, -1), 0  # the last answers for source -1
+    row_of, first = np.full(len(entries) + 1, -1, np.int32), 0  # the last answers for source -1
     for old, kind in product((False, True), ((True, True), (True, False), (False, True))):
         places = np.flatnonzero((asks == kind[0]) & (offers == kind[1]) & (settled == old))
         places = places[np.argsort(slots[places])]  # so that a block lies in few parts
-        load = offsets_of(np.maximum(values[places] * budget.keys // budget.values, k))  # in keys, or their like
+        load = offsets_of(np.maximum(entries[places] * np.int64(values * budget.keys) // budget.values, k))  # in keys
         count = count_blocks(int(load[-1]), len(places) / max(1, asks.sum() + offers.sum()), pairs, all(kind), budget)
         cuts = np.unique([0, *np.searchsorted(load, np.arange(count) * load[-1] // max(1, count)), len(places)])
         for start, stop in pairwise(cuts.tolist()):
             some = places[start:stop]
             draft.table(f"block-{len(blocks)}", pa.table({"place": some, "slot": slots[some]}))
             blocks.append([first + start, first + stop, *kind, old])
-        row_of[places] = first + np.arange(len(places))
+            row_of[some] = np.arange(first + start, first + stop)
         first += len(places)
-    rows, step = row_of[sources], max(1, budget.keys // k)
+    step = max(1, budget.keys // k)
     gathers: list[list[object]] = []
-    for start in range(0, len(rows), step):
-        some = rows[start : start + step]
+    for start in range(0, len(sources), step):
+        some = row_of[sources[start : start + step]].astype(np.int64)
         draft.table(f"sources-{len(gathers)}", pa.table({"row": some}))
         among = np.unique(np.searchsorted([block[1] for block in blocks], some[some >= 0], "right"))
         gathers.append([start, start + len(some), among.tolist()])

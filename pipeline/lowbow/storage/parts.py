@@ -11,10 +11,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from lowbow.errors import LowbowError
 from lowbow.storage import arrays, files, records
@@ -87,7 +88,21 @@ class Part:
 
     @_clock.running()
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        return pq.ParquetFile(pa.BufferReader(self._read(f"{name}.parquet"))).read(columns, use_threads=False)
+        return self._open(name).read(columns, use_threads=False)
+
+    @_clock.running()
+    def numbers(self, name: str, columns: Sequence[str], dtype: DTypeLike) -> NDArray[Any]:
+        """[row, column]. A batch at a time, as Arrow would keep the room of a whole table from NumPy."""
+        file, first = self._open(name), 0
+        numbers = np.empty((file.metadata.num_rows, len(columns)), dtype)
+        for batch in file.iter_batches(columns=columns, use_threads=False):
+            for index, column in enumerate(columns):
+                numbers[first : first + len(batch), index] = batch[column].to_numpy()
+            first += len(batch)
+        return numbers
+
+    def _open(self, name: str) -> pq.ParquetFile:
+        return pq.ParquetFile(pa.BufferReader(self._read(f"{name}.parquet")))
 
     def check(self) -> int:
         """Read every byte, and return their number."""
