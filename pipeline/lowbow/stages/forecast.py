@@ -109,7 +109,7 @@ class _Guesses:
         return {"rows": rows, "texts": [f"{extents[0].digest} {extents[0].groups} {x}" for x in range(count)]}
 
     def catalog(self, *_: object) -> Record:
-        self._cost(25 * self.rows, 180 * self.rows)
+        self._cost(25 * self.rows, 190 * self.rows)
         roles = {role: ceil(round(share * self.rows, 3)) for role, share in self.typical.roles.items()}
         alike = {role: {"rows": rows, "digest": f"{rows} of {self.rows}"} for role, rows in roles.items()}
         return {"rows": self.rows, "labels": "some" if self.typical.labelled else None, "roles": alike}
@@ -138,7 +138,7 @@ class _Guesses:
         )
 
     def take_census(self, _: list[Part], __: list[int], rows: Selection, space: Space) -> Record:
-        self._cost(35 * rows.rows, 180 * rows.rows)
+        self._cost(20 * rows.rows, 70 * rows.rows)
         entries = round(rows.rows * self.typical.entries)
         return {"documents": rows.rows, "skipped": 0, "entries": entries, "space": plain(space)}
 
@@ -169,7 +169,7 @@ class _Guesses:
             blocks += [[start, stop, *kind, old] for start, stop in pairwise(ends)]
         step = max(1, budget.keys // k)
         gathers = [[start, start + step, []] for start in range(0, rows, step)]
-        self._cost(12 * rows + 7 * k * queries.rows, 100 * rows)
+        self._cost(rows + 7 * k * queries.rows, 70 * rows)
         documents = sum(kinds.values())
         size_facts = {"documents": documents, "entries": round(documents * entries), "pairs": pairs}
         return {"blocks": blocks, "gathers": gathers, **size_facts, "all_pairs": all_pairs}
