@@ -48,7 +48,8 @@ def encode(labels: pa.Array, classes: pa.Array) -> LabelSets:
     else:
         documents, count = np.arange(len(labels)), len(labels)
     codes = pc.index_in(labels, classes).fill_null(-1).to_numpy()
-    return from_pairs(np.unique((documents << 32 | codes)[codes >= 0]), count)
+    pairs = np.sort((documents << 32 | codes)[codes >= 0])  # `unique` hashes, which is 15 times slower for so many
+    return from_pairs(pairs[np.diff(pairs, prepend=-1) > 0], count)
 
 
 def decode(sets: LabelSets, classes: pa.Array, answered: NDArray[np.bool_], lists: bool) -> pa.Array:

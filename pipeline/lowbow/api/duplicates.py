@@ -136,7 +136,8 @@ def doubts(result: Result) -> Iterator[pa.Table]:
         start, neighbors, _ = read_lists(part)
         neighbors, places = np.where(labelled[neighbors], neighbors, -1), start + np.arange(len(neighbors))
         votes, voters = vote(neighbors, sets, lists), (neighbors >= 0).sum(axis=1)
-        differs = np.isin(np.arange(len(places)), np.setxor1d(votes.winners.pairs(), sets.take(places).pairs()) >> 32)
+        disputed = np.setxor1d(votes.winners.pairs(), sets.take(places).pairs(), assume_unique=True)
+        differs = np.isin(np.arange(len(places)), disputed >> 32)
         rows = np.flatnonzero(differs & labelled[places] & (voters >= FEWEST_VOTERS) & (votes.scores >= MAJORITY))
         said = label_sets.decode(votes.winners.take(rows), classes, np.ones(len(rows), bool), lists)
         own = {"id": result.ids.take(places[rows]), "label": known.take(places[rows])}

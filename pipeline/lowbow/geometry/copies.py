@@ -30,8 +30,8 @@ def _repeated(prints: NDArray[np.uint64]) -> NDArray[np.int64]:
     """The few documents that share the first half of their print with another: by print, then in corpus order."""
     order = np.argsort(prints[:, 0])
     halves = prints[order, 0]
-    same = np.flatnonzero(halves[1:] == halves[:-1])
-    rows = order[np.union1d(same, same + 1)]
+    same = halves[1:] == halves[:-1]
+    rows: NDArray[np.int64] = order[(np.append(same, False) | np.append(False, same))[: len(order)]]
     return rows[np.lexsort((rows, prints[rows, 1], prints[rows, 0]))]
 
 
