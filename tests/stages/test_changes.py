@@ -11,6 +11,7 @@ import pytest
 import lowbow
 from corpus import messages, run, tables, texts, write
 from lowbow.stages import neighbors
+from lowbow.stages.catalog import places_in
 
 
 def searched(store, before=()):
@@ -93,3 +94,9 @@ def test_lists_that_are_gone_are_searched_afresh():
     shutil.rmtree("s.lowbow/receipts/neighbors")
     assert run("data")["tasks_run"]
     assert tables(lowbow.open_store("s.lowbow")) == expected
+
+
+@pytest.mark.parametrize("now", ["abc", "abcde", "ab", "xabc", "abxc", "cab", "xyz"])
+def test_an_id_is_found_where_it_was(now):
+    old, new = pa.chunked_array([["a"], ["b", "c"]]), pa.chunked_array([list(now[:2]), list(now[2:])], pa.string())
+    assert places_in(old, new).tolist() == ["abc".find(letter) for letter in now]

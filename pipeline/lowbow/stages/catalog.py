@@ -160,6 +160,8 @@ def places_in(old_ids: pa.ChunkedArray, ids: pa.ChunkedArray) -> NDArray[np.int6
         old_ids = old_ids.cast(ids.type)
     except pa.ArrowException:
         return np.full(len(ids), -1)
+    if ids[: len(old_ids)].equals(old_ids):  # an append, which needs no hash table of them all
+        return np.append(np.arange(len(old_ids)), np.full(len(ids) - len(old_ids), -1))
     return np.asarray(pc.index_in(ids, old_ids).fill_null(-1).to_numpy(), np.int64)
 
 
