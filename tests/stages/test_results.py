@@ -261,3 +261,18 @@ def test_the_last_row_of_an_id_can_replace_the_others():
     summary = run("data", corpus__on_duplicate_id="last")
     assert (summary["documents"], summary["skipped"], summary["replaced"]) == (30, 0, 10)
     assert tables(lowbow.open_store("s.lowbow")) == tables(lowbow.run(table))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.int8(), pa.uint64(), pa.float32(), pa.decimal128(12, 2), pa.date32(), pa.timestamp("ms", "UTC")],
+    ids=str,
+)
+def test_a_repeated_id_of_any_type_is_found_across_parts(kind, cut_small):
+    cut_small(READ_BYTES=1)
+    ids = pa.array([3, 1, 2, 1], pa.int64() if pa.types.is_timestamp(kind) else pa.int32()).cast(kind)
+    write("a.parquet", {"id": ids, "text": ["x y"] * 4}, row_group_size=2)
+    with pytest.raises(InputError, match=r"row 1, and again in .* row 3 \(from 0\). Repeated rows: 1\."):
+        run("a.parquet")
+    assert run("a.parquet", corpus__on_duplicate_id="last", neighbors__k=1)["replaced"] == 1
+    assert lowbow.open_store("s.lowbow").neighbors()["id"].to_pylist() == ids.take([0, 2, 3]).to_pylist()

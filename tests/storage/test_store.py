@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
@@ -130,3 +131,13 @@ def test_the_store_is_plain_zarr_and_parquet():
     assert (manifest["format"], values.metadata.zarr_format, values.shape) == (1, 3, (indptr[50], 5))
     assert set(words.take(indices[: indptr[1]]).to_pylist()) == set(columns["text"][0].split()) & set(words.to_pylist())
     np.testing.assert_allclose(values[: indptr[1]].sum(axis=0), 1, atol=1e-6)
+
+
+def test_a_table_written_in_pieces_reads_whole_or_as_numbers():
+    values = np.random.default_rng(0).integers(-(2**63), 2**63 - 1, (150_000, 2), endpoint=True)
+    table, part = pa.table({"a": values[:, 0], "b": values[:, 1]}), Part(Path("store").absolute(), "test", "key")
+    draft = Draft(part)
+    draft.pieces("both", iter([table[:7], table[7:7], table[7:]]))
+    draft.publish("test", 1, {})
+    assert part.table("both") == table
+    assert np.array_equal(part.numbers("both", ["b", "a"], np.int64), values[:, ::-1])

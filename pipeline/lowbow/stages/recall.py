@@ -13,7 +13,7 @@ from lowbow.geometry.kinds import LARGEST_DISTANCE
 from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
-from lowbow.stages.curves import read_curves, space_of, values_per_entry, write_curves
+from lowbow.stages.curves import read_curves, read_entries, space_of, values_per_entry, write_curves
 from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import read_rows
 from lowbow.storage.parts import Draft, Part
@@ -72,14 +72,13 @@ def draw_sample(draft: Draft, census: Part, queries: Selection, size: int, value
 
     Very long documents make a smaller sample, which holds at most so many `values`.
     """
-    documents = census.table("documents", ["entries", "slot"])
-    entries = documents["entries"].to_numpy()
+    entries = read_entries(census)
     places = np.flatnonzero(queries.mask() & (entries > 0))
     places = np.random.default_rng(seed).choice(places, min(size, len(places)), replace=False)
     places = places[: max(2, int(np.searchsorted(np.cumsum(entries[places]) * values_per_entry(census), values)))]
     if len(places):  # or there is nothing to search for
         draft.table("queries", pa.table({"place": places}))
-        write_curves(draft, read_curves(census, documents["slot"].take(places).to_numpy()))
+        write_curves(draft, read_curves(census, queries.slots()[places]))
     return {}
 
 
