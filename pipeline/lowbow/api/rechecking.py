@@ -78,7 +78,7 @@ def _of_tiles(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
 
 def _curves(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, definitions.Curve]]:
     settings, vocabulary = result.manifest.settings["curves"], result.part("vocabulary")
-    words, slots = vocabulary.table("words"), result.part("catalog").table("slots")["slot"].to_numpy()[places]
+    words, slots = vocabulary.table("words"), result.slots[places]
     frequencies = words["document_frequency"].to_numpy()
     weights = definitions.word_weights(frequencies, vocabulary.facts()["documents"], settings)
     for learned in result.parts("weights"):

@@ -49,10 +49,8 @@ def thin(prints: NDArray[np.uint64], queries: NDArray[np.bool_], against: NDArra
 
     alike = np.flatnonzero(queries[order] & (~against[order] | (before >= k)))
     _, leaders, leader_of = np.unique(family[alike], return_index=True, return_inverse=True)
-    sources, asking = np.arange(len(queries)), queries.copy()
-    sources[~queries] = -1
+    sources = np.where(queries, np.arange(len(queries)), -1)
     sources[order[alike]] = order[alike[leaders[leader_of]]]
-    asking[order] = sources[order] == order
     kept = against.copy()
     kept[order[before > k]] = False
-    return Thinned(asking, kept, sources)
+    return Thinned(sources == np.arange(len(queries)), kept, sources)
