@@ -10,7 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lowbow.ragged import offsets_of, spans
+from lowbow.ragged import batches, offsets_of, spans
+
+SORTED_TOKENS = 4096
+"""At a time. So few documents mostly fit into 32 bits beside a word, and such keys sort several times as fast."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,17 @@ class Tokens:
 
     def without_repeats(self) -> NDArray[np.int32]:
         """Each document's distinct words, one document after another."""
-        keys = np.repeat(np.arange(len(self), dtype=np.int64) << 32, np.diff(self.offsets))
-        keys |= self.ids
-        keys.sort()
-        first = np.ones(len(keys), bool)
-        first[1:] = keys[1:] != keys[:-1]
-        return keys.astype(np.int32)[first]
+        pieces = [np.empty(0, np.int32)]
+        for start, stop in batches(self.offsets, SORTED_TOKENS):
+            some, bits = self.rows(start, stop), len(self.words).bit_length()
+            kind = np.uint32 if len(some) << bits <= 1 << 32 else np.uint64
+            keys = np.repeat(np.arange(0, len(some) << bits, 1 << bits, kind), np.diff(some.offsets))
+            keys |= some.ids.astype(kind)
+            keys.sort()
+            first = np.ones(len(keys), bool)
+            first[1:] = keys[1:] != keys[:-1]
+            pieces.append((keys[first] & (1 << bits) - 1).astype(np.int32))
+        return np.concatenate(pieces)
 
     def places(self) -> NDArray[np.int64]:
         """Each token's place in its document, from 0."""
