@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import cycle
 from pathlib import Path
 
 import psutil
@@ -20,12 +21,23 @@ sizes.READ_BYTES, sizes.BLOCK_VALUES = 20_000, 15_000
 main()
 """
 
+# A search that never ends, and says when it has begun.
+STUCK = """
+import pathlib, threading
+from lowbow.cli import interrupts
+from lowbow.stages import exact
+def search_blocks(*_):
+    pathlib.Path("stuck").touch()
+    threading.Event().wait()
+exact.search_blocks, interrupts.GRACE_SECONDS = search_blocks, 0.3
+"""
 
-def start(store, *options):
+
+def start(store, *options, prelude="", ctrl_c=signal.SIG_DFL):
     arguments = [
         sys.executable,
         "-c",
-        SMALL_PARTS,
+        prelude + SMALL_PARTS,
         "run",
         "news.parquet",
         "--store",
@@ -39,7 +51,7 @@ def start(store, *options):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background job ignores it
+        preexec_fn=lambda: signal.signal(signal.SIGINT, ctrl_c),  # a shell's background job ignores it
     )
 
 
@@ -47,12 +59,16 @@ def finish(store):
     return json.loads(start(store).communicate(timeout=300)[0])
 
 
-def wait_for_receipts(process, stage):
+def wait_until(process, condition):
     deadline = time.monotonic() + 300
-    while len(list(Path("s.lowbow/receipts", stage).glob("[0-9a-f]*.json"))) < 2:
+    while not condition():
         assert process.poll() is None
         assert time.monotonic() < deadline
         time.sleep(0.002)
+
+
+def wait_for_receipts(process, stage):
+    wait_until(process, lambda: len(list(Path("s.lowbow/receipts", stage).glob("[0-9a-f]*.json"))) >= 2)
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +125,36 @@ def test_an_interrupted_run_says_so_and_resumes(clean, number, options):
     assert "Traceback" not in log
     assert "Interrupted" in log
     assert_resumes(clean, "interrupted")
+
+
+@pytest.mark.parametrize("options", [[], ["--workers", "2"]])
+def test_repeated_interrupts_do_not_cut_the_tidying_short(clean, options):
+    patient = "from lowbow.cli import interrupts; interrupts.GRACE_SECONDS = 300"
+    process, numbers = start("s.lowbow", *options, prelude=patient), cycle([signal.SIGINT, signal.SIGTERM])
+    wait_for_receipts(process, "curves")
+    while process.poll() is None:
+        process.send_signal(next(numbers))
+        time.sleep(0.002)
+    _, log = process.communicate(timeout=120)
+    assert "Traceback" not in log
+    assert log.splitlines()[-1].startswith("Interrupted")
+    assert_resumes(clean, "interrupted")
+
+
+def test_a_later_ctrl_c_ends_a_run_whose_task_goes_on(clean):
+    process = start("s.lowbow", prelude=STUCK)
+    wait_until(process, Path("stuck").exists)
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.05)
+    assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == -signal.SIGINT
+    assert_resumes(clean)
+
+
+def test_a_background_job_stays_deaf_to_ctrl_c():
+    process = start("s.lowbow", ctrl_c=signal.SIG_IGN)
+    wait_for_receipts(process, "curves")
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=300)
+    assert process.returncode == 0

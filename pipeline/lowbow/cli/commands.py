@@ -2,7 +2,6 @@
 
 import gc
 import json
-import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lowbow.cli import finding, reports, upkeep
+from lowbow.cli.interrupts import interrupt_once
 from lowbow.cli.terminal import printable, showing_progress
 from lowbow.engine.startup import forgo_blas_threads, forgo_pandas
 from lowbow.errors import LowbowError
@@ -318,14 +318,8 @@ def _show(record: dict[str, Any], lines: list[str], as_json: bool) -> None:
     click.echo(json.dumps(record, indent=2, default=str) if as_json else "\n".join(map(printable, lines)))
 
 
-def _terminate(*_: object) -> None:
-    """A batch system's way to say Ctrl-C. It may say it twice, and the second must not cut the tidying short."""
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    signal.signal(signal.SIGTERM, _terminate)
+    interrupt_once()
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(300_000)  # start-up makes a great many objects and no garbage
