@@ -24,12 +24,42 @@ main()
 # A search that never ends, and says when it has begun.
 STUCK = """
 import pathlib, threading
-from lowbow.cli import interrupts
+from lowbow.engine import interrupts
 from lowbow.stages import exact
 def search_blocks(*_):
     pathlib.Path("stuck").touch()
     threading.Event().wait()
 exact.search_blocks, interrupts.GRACE_SECONDS = search_blocks, 0.3
+"""
+
+# Ctrl-C comes in the middle of a method, which says if it got to its end.
+DURING = """
+import pathlib, signal, distributed
+from lowbow.engine import interrupts
+method, interrupts.GRACE_SECONDS = distributed.{0}, 300
+def interrupted(*arguments, **options):
+    signal.raise_signal(signal.SIGINT)
+    method(*arguments, **options)
+    pathlib.Path("ended").touch()
+distributed.{0} = interrupted
+"""
+
+# Ctrl-C comes where Python drops an exception, or where a library puts another in its place.
+HIDDEN = """
+import signal, weakref
+from lowbow.stages import curves
+def dropped():
+    weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+def replaced():
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt:
+        raise ValueError from None
+plan = curves.plan
+def interrupted(*arguments):
+    {0}()
+    return plan(*arguments)
+curves.plan = interrupted
 """
 
 
@@ -129,7 +159,7 @@ def test_an_interrupted_run_says_so_and_resumes(clean, number, options):
 
 @pytest.mark.parametrize("options", [[], ["--workers", "2"]])
 def test_repeated_interrupts_do_not_cut_the_tidying_short(clean, options):
-    patient = "from lowbow.cli import interrupts; interrupts.GRACE_SECONDS = 300"
+    patient = "from lowbow.engine import interrupts; interrupts.GRACE_SECONDS = 300"
     process, numbers = start("s.lowbow", *options, prelude=patient), cycle([signal.SIGINT, signal.SIGTERM])
     wait_for_receipts(process, "curves")
     while process.poll() is None:
@@ -158,3 +188,34 @@ def test_a_background_job_stays_deaf_to_ctrl_c():
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=300)
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("method", ["LocalCluster.__init__", "Client.__init__", "Client.__exit__"])
+def test_an_interrupt_waits_while_dask_starts_or_stops(method):
+    process = start("s.lowbow", "--workers", "2", prelude=DURING.format(method))
+    _, log = process.communicate(timeout=300)
+    assert process.returncode == 130
+    assert log.splitlines()[-1].startswith("Interrupted")
+    assert Path("ended").exists()
+
+
+@pytest.mark.parametrize("fate", ["dropped", "replaced"])
+def test_an_interrupt_is_not_lost_with_its_exception(clean, fate):
+    process = start("s.lowbow", prelude=HIDDEN.format(fate))
+    assert "Traceback" not in process.communicate(timeout=300)[1]
+    assert process.returncode == 130
+    assert_resumes(clean, "interrupted")
+
+
+def test_sigterm_ends_a_run_whose_dask_never_starts():
+    hang = """
+import signal, time, distributed
+from lowbow.engine import interrupts
+def never(*_, **__):
+    signal.raise_signal(signal.SIGTERM)
+    while True:
+        time.sleep(0.01)
+distributed.LocalCluster, interrupts.GRACE_SECONDS = never, 0.3
+"""
+    process = start("s.lowbow", "--workers", "2", prelude=hang)
+    assert process.communicate(timeout=120)[1].splitlines()[-1].startswith("Interrupted")

@@ -12,6 +12,7 @@ from lowbow.api.clusters import choose_workers
 from lowbow.api.driving import drive
 from lowbow.api.store import Store
 from lowbow.api.summary import run_summary, warn_of_problems
+from lowbow.engine.interrupts import unmasked
 from lowbow.engine.journal import Journal
 from lowbow.engine.progress import Listener
 from lowbow.engine.runner import Runner
@@ -76,7 +77,7 @@ def execute(
     started, root, until = time.perf_counter(), store_of(job).absolute(), last_stage(until, refit)
     # Bad input leaves no store behind. Where there is one, its log should tell.
     found = None if folder.check_usable(store_of(job)) or rows is not None else inspect(job, remember=False)
-    with Journal(root, "run", submission) as journal, ExitStack() as stack:
+    with Journal(root, "run", submission) as journal, unmasked(), ExitStack() as stack:
         if found:
             sources.note_sources(found.sources, root)
         else:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lowbow.cli import finding, reports, upkeep
-from lowbow.cli.interrupts import interrupt_once
 from lowbow.cli.terminal import printable, showing_progress
+from lowbow.engine.interrupts import interrupt_once, unmasked
 from lowbow.engine.startup import forgo_blas_threads, forgo_pandas
 from lowbow.errors import LowbowError
 from lowbow.version import __version__
@@ -28,7 +28,8 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print one JSON obj
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with unmasked():
+                return super().invoke(ctx)
         except LowbowError as error:
             message, status = f"error: {error}", error.exit_status
         except BrokenPipeError:

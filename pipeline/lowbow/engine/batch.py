@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from itertools import count
@@ -22,6 +22,7 @@ from typing import Any
 
 from lowbow.engine import slurm
 from lowbow.engine.forking import ENVIRONMENT
+from lowbow.engine.interrupts import ShieldedStack, postponed
 from lowbow.engine.task import Driver
 from lowbow.engine.workers import SETTINGS, Workers, hear_workers, submitter
 from lowbow.errors import InputError, LowbowError, choices
@@ -124,7 +125,8 @@ class _Fleet:
             self._end(spare[: len(self._jobs) - wanted])
         # Submitting a great many takes minutes, in which the first should already get work.
         while len(self._jobs) < wanted and now - self._refused > REFUSED_SECONDS and time.monotonic() - now < 2:
-            self._submit()
+            with postponed():  # or a job might be queued that nobody knows of
+                self._submit()
         return len(workers)
 
     def _submit(self) -> None:
@@ -177,18 +179,19 @@ def on_queue(request: Request, driver: Driver) -> Iterator[Workers]:
         log.warning("The scheduler listens on loopback. For workers on other hosts, set cluster.interface.")
     security = Security.temporary() if request.interface else None
     where = {"interface": request.interface, "security": security} if security else {"host": "127.0.0.1"}
-    with ExitStack() as stack:
+    with ShieldedStack() as stack:
         scratch = stack.enter_context(_scratch(security))
         stack.enter_context(dask.config.set(SETTINGS))
-        cluster = LocalCluster(
-            n_workers=0,
-            protocol="tls://" if security else "tcp://",
-            silence_logs=logging.CRITICAL,
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            **where,
-        )
-        client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        with postponed():
+            cluster = LocalCluster(
+                n_workers=0,
+                protocol="tls://" if security else "tcp://",
+                silence_logs=logging.CRITICAL,
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                **where,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
         hear_workers(client)
         fleet = _Fleet(request, client, scratch)
         stack.callback(fleet.close)

@@ -7,7 +7,7 @@ import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
+from lowbow.engine.interrupts import ShieldedStack, postponed
 from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
@@ -118,10 +119,11 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
         **NO_PAGES,
         "distributed.worker.multiprocessing-method": "forkserver" if forking else "spawn",
     }
-    with ExitStack() as stack:
+    with ShieldedStack() as stack:
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
-        with children_deaf_to_ctrl_c(), hiding_pandas():  # Dask tries each package that a fork server might preload
+        # Dask tries to import each package that a fork server might preload.
+        with postponed(), children_deaf_to_ctrl_c(), hiding_pandas():
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
@@ -134,7 +136,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
                 scheduler_kwargs={"dashboard": False},
             )
             stack.enter_context(cluster)
-        client = stack.enter_context(Client(cluster, set_as_default=False))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(_let_restarts_finish, client, count)
         hear_workers(client)
         yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS)

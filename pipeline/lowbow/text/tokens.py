@@ -46,7 +46,7 @@ class Tokens:
         for start, stop in batches(self.offsets, SORTED_TOKENS):
             some, bits = self.rows(start, stop), len(self.words).bit_length()
             kind = np.uint32 if len(some) << bits <= 1 << 32 else np.uint64
-            keys = np.repeat(np.arange(0, len(some) << bits, 1 << bits, kind), np.diff(some.offsets))
+            keys = np.repeat((np.arange(len(some)) << bits).astype(kind), np.diff(some.offsets))
             keys |= some.ids.astype(kind)
             keys.sort()
             first = np.ones(len(keys), bool)
