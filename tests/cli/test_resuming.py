@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import lowbow
-from corpus import messages, tables, write
+from corpus import messages, tables, wait_until, write
 
 # The command line, with parts small enough that a kill lands between the tasks of a stage.
 SMALL_PARTS = """
@@ -89,16 +89,13 @@ def finish(store):
     return json.loads(start(store).communicate(timeout=300)[0])
 
 
-def wait_until(process, condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert process.poll() is None
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
+def wait_while_running(process, condition):
+    wait_until(lambda: condition() or process.poll() is not None, seconds=300, pause=0.002)
+    assert condition()
 
 
 def wait_for_receipts(process, stage):
-    wait_until(process, lambda: len(list(Path("s.lowbow/receipts", stage).glob("[0-9a-f]*.json"))) >= 2)
+    wait_while_running(process, lambda: len(list(Path("s.lowbow/receipts", stage).glob("[0-9a-f]*.json"))) >= 2)
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +170,7 @@ def test_repeated_interrupts_do_not_cut_the_tidying_short(clean, options):
 
 def test_a_later_ctrl_c_ends_a_run_whose_task_goes_on(clean):
     process = start("s.lowbow", prelude=STUCK)
-    wait_until(process, Path("stuck").exists)
+    wait_while_running(process, Path("stuck").exists)
     while process.poll() is None:
         process.send_signal(signal.SIGINT)
         time.sleep(0.05)
