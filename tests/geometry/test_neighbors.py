@@ -170,7 +170,7 @@ def test_impossible_arguments_are_named(arguments):
 
 def test_the_kernel_releases_the_gil(monkeypatch):
     """With forced switches off, this thread can run during the scan only if the scan lets go."""
-    curves, scan, inside, seen = vectorize(texts(3000)), search._scan, [], []
+    curves, scan, inside, seen = vectorize(texts(3000)), search.scan, [], []
     nearest_neighbors(curves[:5])
 
     def watched(*arguments):
@@ -178,7 +178,7 @@ def test_the_kernel_releases_the_gil(monkeypatch):
         scan(*arguments)
         inside.clear()
 
-    monkeypatch.setattr(search, "_scan", watched)
+    monkeypatch.setattr(search, "scan", watched)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:
