@@ -51,12 +51,17 @@ def news():
     return write("news.parquet", messages(120))
 
 
-@pytest.fixture(params=["float32", "fixed", "float32-screened", "fixed-screened"])
+@pytest.fixture(params=["float32", "fixed", "float32-screened", "fixed-screened", "changing"])
 def route(request, monkeypatch):
     """Each way through the search, which would otherwise choose by the CPU and the corpus."""
-    wanted = search.Route(np.uint16 if "fixed" in request.param else np.float32, "screened" in request.param)
-    choose = search.choose_route
-    monkeypatch.setattr(search, "choose_route", lambda held, *rest: wanted if held.points.unit else choose(held, *rest))
+    wanted = [search.Route(np.uint16 if "fixed" in request.param else np.float32, "screened" in request.param)]
+    if request.param == "changing":  # each of the first two stops as soon as it has measured a pair
+        wanted = [search.Route(np.uint16, True), search.Route(np.uint16, False), *wanted]
+        leg = search.Leg
+        monkeypatch.setattr(search, "Leg", lambda route, rows, most: leg(route, rows, most if most == np.inf else 0.0))
+        monkeypatch.setattr(search, "_try_routes", lambda held, streamed, k, routes, least: routes)
+    choose = search.choose_routes
+    monkeypatch.setattr(search, "choose_routes", lambda held, *x: wanted if held.points.unit else choose(held, *x))
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_no_result_depends_on_files_blocks_or_workers(tmp_path_factory, cut_smal
 def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small, monkeypatch):
     cut_small(BLOCK_VALUES=6000)
     chosen = tables(lowbow.run(awkward(), "chosen"))
-    monkeypatch.setattr(search, "choose_route", lambda *_: search.Route(np.float32, False))
+    monkeypatch.setattr(search, "choose_routes", lambda *_: [search.Route(np.float32, False)])
     assert chosen == tables(lowbow.run(awkward(), "plain"))
 
 

@@ -30,8 +30,11 @@ def scan(
     theirs: Shortlists,
     ruler: Ruler,
     triangle: bool,
-) -> None:
-    """Panels go from the last to the first. In a triangle each document then meets those beside it first, which in
+    allowance: float,
+) -> int:
+    """Returns how many panels are done. It starts no more once it has measured more pairs than its `allowance`.
+
+    Panels go from the last to the first. In a triangle each document then meets those beside it first, which in
     most corpora are the likeliest neighbours, and so has a tight limit early.
     """
     like = v.across_documents(stream.group)
@@ -40,7 +43,9 @@ def scan(
         for side, lists in (screen.held, mine), (screen.streamed, theirs):
             for document in range(len(lists.counts)):
                 set_gate(screen, side, document, lists.limits[document])
-    for first in firsts:
+    done = 0
+    while done < len(firsts) and ruler.uses[0] <= allowance:
+        first, done = firsts[done], done + 1
         origin = first if triangle else 0
         rare = hold(panel, held, first, stream, cursors, origin)
         for start in range(origin, rows, tile):
@@ -71,6 +76,7 @@ def scan(
                     _settle(screen, mine, theirs, ruler, first, min(first + v.size(like), len(mine.counts)))
     finish(mine, theirs, ruler)
     finish(theirs, mine, ruler)
+    return done
 
 
 @inlined

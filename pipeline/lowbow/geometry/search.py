@@ -5,8 +5,10 @@ and what is reported is measured in float64. So the result is the same by every 
 with bounds from all samples or from the one-sample screen.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
 from typing import NamedTuple
 
@@ -67,10 +69,23 @@ class Block:
     def multiplied(self, route: Route) -> Points:
         return self.summary(route.number).points if route.screening else self.points
 
+    def kernel_cost(self, route: Route) -> float:
+        """For a pair, as a share of measuring it."""
+        samples = 1.1 if route.screening else len(self.points.weights)
+        return SAMPLE_COST * samples * route.number().itemsize / 2
+
     def stream(self, route: Route) -> Stream:
         if route not in self._streams:
             self._streams[route] = make_stream(self.multiplied(route), route.number)
         return self._streams[route]
+
+
+class Leg(NamedTuple):
+    """The part of a search that one route is to do."""
+
+    route: Route
+    rows: NDArray[np.int64]  # of the held documents, rising, in whole panels
+    allowance: float = inf  # a thread stops early once it has measured more pairs
 
 
 class Share(NamedTuple):
@@ -79,6 +94,7 @@ class Share(NamedTuple):
     held: Keys
     streamed: Keys
     measured: int
+    left: NDArray[np.int64]  # the rows that it did not come to
 
 
 def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys, Keys]:
@@ -86,47 +102,74 @@ def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys
 
     If the two are the same object, the block is joined with itself and each pair is computed once.
     """
-    route = choose_route(held, streamed, k)
-    streamed.stream(route)  # once, for all threads
-    with ThreadPoolExecutor(threads) as pool:
-        shares = list(pool.map(lambda share: _search(held, streamed, k, route, share, threads), range(threads)))
+    legs = list(_travel(held, streamed, k, threads))
+    shares = [share for _, some in legs for share in some]
     mine, theirs = (
         best(found, found[0].shape[1]) for found in ([x.held for x in shares], [x.streamed for x in shares])
     )
-    if route.screening:
+    if any(route.screening for route, _ in legs):
         for keys, block, other in (mine, held, streamed), (theirs, streamed, held):
             own = block.places if block is other else None
             fill_with_strangers(keys, block.limits, block.points.metric, other.places, own)
     return mine, theirs
 
 
-def choose_route(held: Block, streamed: Block, k: int) -> Route:
-    """The cheaper a route's kernel, the more pairs it leaves to be measured. Try each on a few held documents."""
+def _travel(held: Block, streamed: Block, k: int, threads: int) -> Iterator[tuple[Route, list[Share]]]:
+    """Keep to a route until its pairs measured in vain have cost as much as the next one's kernel. Then choose again.
+
+    A trial can be far out. Among texts made from one form, a few are near to all and the rest nearly tie. The trial
+    may meet those few first, and the search last or only for one of its blocks. It would then measure every pair.
+    """
+
+    def pairs(rows: NDArray[np.int64]) -> int:
+        return len(rows) * len(streamed.places) - (int(rows.sum()) if held is streamed else 0)
+
+    routes, rows = choose_routes(held, streamed, k), np.arange(len(held.places))
+    needed = k * sum(np.count_nonzero(block.limits >= 0) for block in {held, streamed})  # by each thread, on any route
+    while True:
+        route, *spares = routes
+        allowance = needed + held.kernel_cost(spares[0]) * pairs(rows) / threads if spares else inf
+        work = partial(_search, held, streamed, k, Leg(route, rows, float(allowance)), shares=threads)
+        streamed.stream(route)  # once, for all threads
+        with ThreadPoolExecutor(threads) as pool:
+            shares = list(pool.map(work, range(threads)))
+        yield route, shares
+        left = np.sort(np.concatenate([share.left for share in shares]))
+        if not len(left):
+            return
+        in_vain = sum(max(0, share.measured - needed) for share in shares) / (pairs(rows) - pairs(left))
+        routes, rows = _try_routes(held, streamed, k, spares, held.kernel_cost(route) + in_vain) or [route], left
+
+
+def choose_routes(held: Block, streamed: Block, k: int) -> list[Route]:
+    """The best, then those with dearer kernels. Their panels are no wider, so each can finish what is left."""
     if not held.points.unit:  # fixed point resolves 1.5e-5, which is too coarse for short vectors
-        return Route(np.float32, False)
+        return [Route(np.float32, False)]
     quick: Number = np.uint16 if FIXED_POINT else np.float32
     if (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places) < TRIAL_WORK:
-        return Route(quick, False)
+        return [Route(quick, False)]
+    routes = {Route(quick, True), Route(quick, False), Route(np.float32, False)}
+    return _try_routes(held, streamed, k, sorted(routes, key=held.kernel_cost), inf)
 
+
+def _try_routes(held: Block, streamed: Block, k: int, routes: list[Route], least: float) -> list[Route]:
+    """The cheaper a route's kernel, the more pairs it leaves to be measured. Try each on a few held documents.
+
+    Returns the routes from the best on, or none if none costs less for a pair than `least`.
+    """
     asking = [block.limits for block in (held, streamed) if (block.limits >= 0).any()]
     rows = np.unique(np.linspace(0, len(held.places) - 1, TRIAL_DOCUMENTS).astype(np.int64))
     trial = Block(take(held.points, rows), rows, asking[0][rows * len(asking[0]) // len(held.places)])
     silent = replace(streamed, limits=np.full_like(streamed.limits, -np.inf))
-
-    def kernel_cost(route: Route) -> float:
-        samples = 1.1 if route.screening else len(held.points.weights)
-        return SAMPLE_COST * samples * route.number().itemsize / 2
-
-    routes = sorted({Route(quick, True), Route(quick, False), Route(np.float32, False)}, key=kernel_cost)
-    chosen, least = routes[0], inf
-    for route in routes:
-        if kernel_cost(route) < 0.9 * least:  # a smaller gain would not pay for laying the block out again
-            found = _search(trial, silent, k, route)
+    chosen = len(routes)
+    for index, route in enumerate(routes):
+        if held.kernel_cost(route) < 0.9 * least:  # a smaller gain would not pay for laying the block out again
+            found = _search(trial, silent, k, Leg(route, np.arange(len(rows))))
             in_vain = found.measured - np.count_nonzero(found.held != NOBODY)  # any route measures the others
             share = in_vain / (len(rows) * len(streamed.places))
-            if (cost := kernel_cost(route) + share * len(asking)) < least:
-                chosen, least = route, cost
-    return chosen
+            if (cost := held.kernel_cost(route) + share * len(asking)) < least:
+                chosen, least = index, cost
+    return routes[chosen:]
 
 
 def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:
@@ -134,7 +177,8 @@ def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:
     return make_shortlists(block.points, block.limits, other.places, k, room * k + 8)
 
 
-def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, shares: int = 1) -> Share:
+def _search(held: Block, streamed: Block, k: int, leg: Leg, share: int = 0, shares: int = 1) -> Share:
+    route, rows, most = leg
     mine = _shortlists(held, streamed, k, route)
     theirs = mine if held is streamed else _shortlists(streamed, held, k, route)
     bounds = screen = None
@@ -146,8 +190,9 @@ def _search(held: Block, streamed: Block, k: int, route: Route, share: int = 0, 
             screen = make_gates(held.points, streamed.points, route.number)
     points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points)
     panel = make_panel(points, stream)
-    firsts = np.arange(0, len(held.places), panel.dots.shape[1])[::-1][share::shares].copy()
-    triangle = held is streamed
+    width, triangle, cursors = panel.dots.shape[1], held is streamed, last_postings(stream)
+    firsts = rows[rows % width == 0][::-1][share::shares].copy()
     primer = make_primer(panel, mine.nearest.shape[1] + triangle)  # in a triangle a document also meets itself
-    scan(points, firsts, stream, last_postings(stream), panel, primer, bounds, screen, mine, theirs, ruler, triangle)
-    return Share(mine.nearest, theirs.nearest, int(ruler.uses[0]))
+    done = scan(points, firsts, stream, cursors, panel, primer, bounds, screen, mine, theirs, ruler, triangle, most)
+    left = rows[np.isin(rows - rows % width, firsts[done:])]
+    return Share(mine.nearest, theirs.nearest, int(ruler.uses[0]), left)
