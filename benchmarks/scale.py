@@ -76,6 +76,11 @@ def identical() -> None:
     write("all", generate(1).take(np.zeros(100_000, np.int64)))
 
 
+def form_letters() -> None:
+    form = "Dear customer, your order o{} has been shipped and will arrive within five working days. Thank you."
+    write("all", pa.array(map(form.format, np.random.default_rng(0).integers(50_000, size=100_000))))
+
+
 def many_words() -> None:
     for part in range(20):  # each word is in two documents
         numbers = np.random.default_rng(part).permutation(250_000) + part * 250_000
@@ -92,6 +97,7 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "one-row-group": (one_row_group, ["--until", "curves"]),
     "long-document": (long_document, []),
     "identical": (identical, []),
+    "form-letters": (form_letters, []),
     "many-words": (many_words, []),
 }
 RUN = ["-m", "lowbow", "run", "corpus", "--store", "store", "--workers", "2", "--json"]
