@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import corpora
 from lowbow import Curves, LowbowVectorizer, nearest_neighbors, pairwise_distances
-from lowbow.geometry import search
+from lowbow.geometry import routes
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from timing import best_times, machine, show
 
@@ -29,7 +29,7 @@ PEERS = ["scikit-learn", "sparse_dot_topn"]
 
 
 def unscreened(curves: Curves, fixed: bool) -> None:
-    with patch.multiple(search, TRIAL_WORK=inf, FIXED_POINT=fixed):
+    with patch.multiple(routes, TRIAL_WORK=inf, FIXED_POINT=fixed):
         nearest_neighbors(curves, k=K)
 
 

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from corpus import messages, write
 from lowbow.geometry import search
+from lowbow.geometry.blocks import Leg, Route
 from lowbow.stages import sizes
 
 settings.register_profile(
@@ -51,17 +52,26 @@ def news():
     return write("news.parquet", messages(120))
 
 
-@pytest.fixture(params=["float32", "fixed", "float32-screened", "fixed-screened", "changing"])
+ROUTES = {
+    "float32": [Route(np.float32, False)],
+    "fixed": [Route(np.uint16, False)],
+    "float32-screened": [Route(np.float32, True)],
+    "fixed-screened": [Route(np.uint16, True)],
+    "skipping-loners": [Route(np.uint16, False, True)],
+    "changing": [Route(np.uint16, True), Route(np.uint16, False, True), Route(np.float32, False, True)],
+}
+
+
+@pytest.fixture(params=ROUTES)
 def route(request, monkeypatch):
-    """Each way through the search, which would otherwise choose by the CPU and the corpus."""
-    wanted = [search.Route(np.uint16 if "fixed" in request.param else np.float32, "screened" in request.param)]
-    if request.param == "changing":  # each of the first two stops as soon as it has measured a pair
-        wanted = [search.Route(np.uint16, True), search.Route(np.uint16, False), *wanted]
-        leg = search.Leg
-        monkeypatch.setattr(search, "Leg", lambda route, rows, most: leg(route, rows, most if most == np.inf else 0.0))
-        monkeypatch.setattr(search, "_try_routes", lambda held, streamed, k, routes, least: routes)
-    choose = search.choose_routes
+    """Each way through the search, which would otherwise choose by the CPU and the corpus.
+
+    A route that is not the last stops as soon as it has measured a pair.
+    """
+    wanted, choose = ROUTES[request.param], search.choose_routes
     monkeypatch.setattr(search, "choose_routes", lambda held, *x: wanted if held.points.unit else choose(held, *x))
+    monkeypatch.setattr(search, "try_routes", lambda held, streamed, k, routes, least: routes)
+    monkeypatch.setattr(search, "Leg", lambda route, rows, most: Leg(route, rows, most if most == np.inf else 0.0))
 
 
 @pytest.fixture

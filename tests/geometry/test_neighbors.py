@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reference
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer, nearest_neighbors
-from lowbow.geometry import panel, search
+from lowbow.geometry import blocks, panel
+from lowbow.geometry.blocks import Block, Leg, Route, search_leg
 from lowbow.geometry.copies import thin
 from lowbow.geometry.metrics import embed, take
 from lowbow.geometry.ranking import places_of
@@ -97,81 +98,20 @@ def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, r
 
 def test_a_pair_that_both_documents_want_is_measured_once():
     points = embed(vectorize([f"the {text}" for text in texts(40)]), "fisher")
-    block = search.Block(points, np.arange(40), np.full(40, np.inf, "f4"))
-    leg = search.Leg(search.Route(np.uint16, True), np.arange(40))
-    assert search._search(block, block, 39, leg).measured == 40 * 39 // 2
+    block = Block(points, np.arange(40), np.full(40, np.inf, "f4"))
+    leg = Leg(Route(np.uint16, True), np.arange(40))
+    assert search_leg(block, block, 39, leg).measured == 40 * 39 // 2
 
 
 def test_a_first_limit_comes_from_the_best_of_a_tile_and_not_from_its_first_rows():
     """Each of 64 documents has its twin behind 1,000 poor candidates."""
     twins = [f"a{doc} b{doc} c{doc} the" for doc in range(64)]
     points = embed(vectorize([*twins, *(f"the x{doc} y{doc} z{doc}" for doc in range(1000)), *twins]), "fisher")
-    held = search.Block(take(points, np.arange(64)), np.arange(64), np.full(64, np.inf, "f4"))
-    others = search.Block(take(points, np.arange(64, 1128)), np.arange(1064), np.full(1064, -np.inf, "f4"))
-    found = search._search(held, others, 1, search.Leg(search.Route(np.uint16, True), np.arange(64)))
+    held = Block(take(points, np.arange(64)), np.arange(64), np.full(64, np.inf, "f4"))
+    others = Block(take(points, np.arange(64, 1128)), np.arange(1064), np.full(1064, -np.inf, "f4"))
+    found = search_leg(held, others, 1, Leg(Route(np.uint16, True), np.arange(64)))
     assert places_of(found.held[:, 0]).tolist() == list(range(1000, 1064))
     assert found.measured == 64
-
-
-def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
-    monkeypatch.setattr(search, "TRIAL_WORK", 0)
-    monkeypatch.setattr(search, "FIXED_POINT", True)
-
-    def chosen(documents, **settings):
-        points, count = embed(vectorize(documents, **settings), "fisher"), len(documents)
-        block = search.Block(points, np.arange(count), np.full(count, np.inf, "f4"))
-        return search.choose_routes(block, block, 3)[0]
-
-    rng, topics = np.random.default_rng(0), texts(300, seed=1, words=20_000, longest=80)
-    topical = [f"the {topics[doc % 300]} {text}" for doc, text in enumerate(texts(3000, words=20_000))]
-    shuffled = [" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)]
-    strangers = [f"a{doc} b{doc // 2}" for doc in range(3000)]
-    faintly_alike = [" ".join(f"w{word}" for word in rng.integers(300_000, size=1000)) for _ in range(400)]
-    assert chosen(topical) == chosen(strangers) == chosen(strangers, sigma=np.inf) == (np.uint16, True)
-    assert chosen(shuffled) == chosen(texts(3000), sigma=np.inf) == (np.uint16, False)
-    assert chosen(faintly_alike) == (np.float32, False)
-
-
-def legs_of(held, streamed, threads=1):
-    """Each route that a search takes, and the share of all pairs that it measures there."""
-    pairs = len(held.places) * len(streamed.places) / (2 if held is streamed else 1)
-    legs = search._travel(held, streamed, 3, threads)
-    return [(route.screening, sum(share.measured for share in shares) / pairs) for route, shares in legs]
-
-
-def block_of(points, rows, limit=np.inf):
-    return search.Block(take(points, rows), rows, np.full(len(rows), limit, "f4"))
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("joined", [True, False])
-def test_a_search_leaves_a_route_on_which_its_trial_was_lucky(joined, threads, monkeypatch):
-    """The blank forms are near to all, and the trial meets them at once. The screen cannot tell the others apart."""
-    monkeypatch.setattr(search, "TRIAL_WORK", 0)
-    form = "dear customer your order {} has been shipped and will arrive within five working days thank you"
-    orders = np.random.default_rng(0).integers(3000, size=8000)
-    curves = vectorize([*[form.format("")] * 4, *(form.format(f"o{order}") for order in orders)])
-    points, rows = embed(curves, "fisher"), np.arange(len(curves))
-    streamed = block_of(points, rows if joined else rows[:4000])
-    held = streamed if joined else block_of(points, rows[4000:])
-    first, second = legs_of(held, streamed, threads)
-    assert (first[0], second[0]) == (True, False)
-    assert first[1] + second[1] < 0.25  # the screen alone measures nearly all
-
-    found = search.search(held, streamed, 3, threads)
-    monkeypatch.setattr(search, "choose_routes", lambda *_: [search.Route(np.float32, False)])
-    for keys, expected in zip(found, search.search(held, streamed, 3), strict=True):
-        assert_array_equal(keys, expected)
-
-
-def test_a_search_keeps_to_a_costly_route_if_the_others_cost_more(monkeypatch):
-    """A third of the documents tie with each other. The rest share no word, which only the screen can pass over."""
-    monkeypatch.setattr(search, "TRIAL_WORK", 0)
-    curves = vectorize([f"a{doc} {'tie' if doc % 3 == 0 else ''}" for doc in range(3000)])
-    block = block_of(embed(curves, "fisher"), np.arange(3000))
-    first, second = legs_of(block, block)
-    assert (first[0], second[0]) == (True, True)
-    assert first[1] + second[1] == pytest.approx(1 / 9, rel=0.01)
 
 
 @pytest.mark.parametrize("sigma", [0.2, np.inf])
@@ -213,7 +153,7 @@ def test_impossible_arguments_are_named(arguments):
 
 def test_the_kernel_releases_the_gil(monkeypatch):
     """With forced switches off, this thread can run during the scan only if the scan lets go."""
-    curves, scan, inside, seen = vectorize(texts(3000)), search.scan, [], []
+    curves, scan, inside, seen = vectorize(texts(3000)), blocks.scan, [], []
     nearest_neighbors(curves[:5])
 
     def watched(*arguments):
@@ -222,7 +162,7 @@ def test_the_kernel_releases_the_gil(monkeypatch):
         inside.clear()
         return done
 
-    monkeypatch.setattr(search, "scan", watched)
+    monkeypatch.setattr(blocks, "scan", watched)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1000)
     try:

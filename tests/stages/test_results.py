@@ -17,6 +17,7 @@ from corpus import messages, run, tables, write
 from lowbow import InputError
 from lowbow.engine.task import Tasks
 from lowbow.geometry import search
+from lowbow.geometry.blocks import Route
 from lowbow.stages import exact, lists, neighbors, sizes
 from lowbow.stages.layout import Span, one_wave, waves
 
@@ -107,7 +108,7 @@ def test_no_result_depends_on_files_blocks_or_workers(tmp_path_factory, cut_smal
 def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small, monkeypatch):
     cut_small(BLOCK_VALUES=6000)
     chosen = tables(lowbow.run(awkward(), "chosen"))
-    monkeypatch.setattr(search, "choose_routes", lambda *_: [search.Route(np.float32, False)])
+    monkeypatch.setattr(search, "choose_routes", lambda *_: [Route(np.float32, False)])
     assert chosen == tables(lowbow.run(awkward(), "plain"))
 
 

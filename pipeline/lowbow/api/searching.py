@@ -27,7 +27,7 @@ from lowbow.text.tokens import Tokens
 from lowbow.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from lowbow.geometry.search import Block
+    from lowbow.geometry.blocks import Block
 
 log = logging.getLogger(__name__)
 
@@ -114,8 +114,9 @@ class Finder:
 
     def _nearest(self, curves: Curves, k: int) -> Keys:
         from lowbow.geometry import lookup
+        from lowbow.geometry.blocks import Block
         from lowbow.geometry.metrics import embed
-        from lowbow.geometry.search import Block, search
+        from lowbow.geometry.search import search
 
         metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
+from lowbow.geometry.blocks import Block
 from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable, embed
 from lowbow.geometry.ranking import NOBODY, best, checked_k, distances_of, places_of
-from lowbow.geometry.search import Block, search
+from lowbow.geometry.search import search
 
 
 def nearest_neighbors(

@@ -11,8 +11,7 @@ of a sample to the summary. With B the dot product of two summaries:
 With idf weights B is small for nearly all pairs, and the bound leaves a few candidates for each true neighbour.
 Without them it can leave most pairs, so a search tries it on a sample first.
 
-Documents that share no word tie at the largest distance, where no bound could tell them apart. The screen keeps B above
-zero for all others, so that a search can pass over them and fill the end of a short list in corpus order.
+The screen keeps B above zero for documents that share a word, so it passes over all others (`strangers.py`).
 """
 
 from math import sqrt
@@ -27,7 +26,6 @@ from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS
 from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
 from lowbow.geometry.panel import NEGLIGIBLE, ONE, Number, Numbers
-from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, keys_of, places_of
 
 LEAST = 1 / 256
 """The product of two such values is still above zero in fixed point. Raising a summary only loosens the bound."""
@@ -131,22 +129,3 @@ def screened(screen: Screen, dots: Numbers, lane: int, first: int, row: int, lik
     mean = v.multiply_add(v.load(dots, lane, like), factors, slips)
     most = v.minimum(mean * v.load(screen.held.peaks, first, like) * screen.streamed.peaks[row], 1.0)
     return screen.largest - mean * v.polynomial(screen.coefficients, most)
-
-
-def fill_with_strangers(
-    keys: Keys, limits: NDArray[np.float32], metric: int, places: NDArray[np.int64], own: NDArray[np.int64] | None
-) -> None:
-    """Complete sorted lists that lack the documents with which they share no word.
-
-    `places` are those of all candidates. `own` gives each list's own place, if it is among them.
-    """
-    k, largest = keys.shape[1], np.float32(LARGEST_DISTANCE[METRICS[metric]])
-    if not k:
-        return
-    rows = np.flatnonzero((distances_of(keys[:, -1]) >= largest) & (limits >= largest))
-    nearer = np.where(distances_of(keys[rows]) < largest, keys[rows], NOBODY)
-    earliest = np.sort(places)[: k + 1]
-    taken = np.isin(rows[:, None] << 32 | earliest, rows[:, None] << 32 | places_of(nearer).view(np.uint32))
-    if own is not None:
-        taken |= own[rows, None] == earliest
-    keys[rows] = best([nearer, np.where(taken, NOBODY, keys_of(largest, earliest))], k)

@@ -15,7 +15,8 @@ def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
 
 
 def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partners: list[Found]) -> Record:
-    from lowbow.geometry.search import Block, search
+    from lowbow.geometry.blocks import Block
+    from lowbow.geometry.search import search
     from lowbow.geometry.standings import absorb, pack
 
     def load(found: Found) -> Block:

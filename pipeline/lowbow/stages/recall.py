@@ -95,7 +95,8 @@ def search_sample(draft: Draft, layout: Layout, sample: Part, span: Span, k: int
 
 def write_nearest(draft: Draft, queries: "Points", points: "Points", span: Span, k: int) -> None:
     """Make a part one of `Truth.blocks`."""
-    from lowbow.geometry.search import Block, search
+    from lowbow.geometry.blocks import Block
+    from lowbow.geometry.search import search
 
     count = len(queries.half_norms)
     asking = Block(queries, np.arange(count), np.full(count, np.inf, np.float32))
