@@ -14,7 +14,7 @@ from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.curves import Curves, build_curves
 from lowbow.geometry.kernels import Sample
-from lowbow.geometry.ranking import NOBODY, Keys, best, checked_k, distances_of, places_of
+from lowbow.geometry.ranking import NOBODY, Keys, best, checked_k, distances_of, places_of, without_own
 from lowbow.ragged import batches, offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import select
@@ -54,8 +54,7 @@ class Finder:
         if not len(curve.indices):
             raise InputError(f'The document "{wanted}" has no curve, so nothing is near it. See `export skipped`.')
         keys = self._nearest(curve, self._width(k, 1) + 1)
-        keys[places_of(keys) == places[0]] = NOBODY
-        return self._hits(best([keys], self._width(k, 1)), None)
+        return self._hits(best([without_own(keys, places)], self._width(k, 1)), None)
 
     def by_text(self, text: str, k: int) -> pa.Table:
         curve = self.curves(pa.array([text], pa.large_string()))

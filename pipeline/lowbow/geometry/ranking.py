@@ -42,3 +42,8 @@ def best(lists: list[Keys], k: int) -> Keys:
     keys = np.concatenate([*lists, np.full((len(lists[0]), missing), NOBODY)], axis=1)
     keys.sort(axis=1)
     return np.ascontiguousarray(keys[:, :k])
+
+
+def without_own(keys: Keys, places: NDArray[np.integer[Any]]) -> Keys:
+    """With nobody wherever a row names its own place. `best` closes the gaps."""
+    return np.where(places_of(keys) == places[:, None], NOBODY, keys)

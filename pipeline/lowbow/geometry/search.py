@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.blocks import Block, Leg, Route, Share, search_leg
 from lowbow.geometry.metrics import take
-from lowbow.geometry.ranking import NOBODY, Keys, best, places_of
+from lowbow.geometry.ranking import Keys, best, without_own
 from lowbow.geometry.routes import choose_routes, kernel_cost, quickest, try_routes
 from lowbow.geometry.strangers import fill_with_strangers, loners
 
@@ -31,17 +31,18 @@ def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys
 def _search(held: Block, streamed: Block, k: int, threads: int, routes: list[Route]) -> tuple[Keys, Keys]:
     legs = list(_travel(held, streamed, k, threads, routes))
     shares = [share for _, some in legs for share in some]
-    mine, theirs = (
-        best(found, found[0].shape[1]) for found in ([x.held for x in shares], [x.streamed for x in shares])
-    )
-    sides = [(mine, held, streamed)] if held is streamed else [(mine, held, streamed), (theirs, streamed, held)]
-    for keys, block, other in sides:
+
+    def complete(found: list[Keys], block: Block, other: Block) -> Keys:
+        keys = best(found, found[0].shape[1])
         if any(route.screening for route, _ in legs):
             own = block.places if block is other else None
             fill_with_strangers(keys, block.limits, block.points.metric, other.places, own)
         if any(route.skips_loners for route, _ in legs):
             _search_for_loners(keys, block, other, k, threads)
-    return mine, mine if held is streamed else theirs
+        return keys
+
+    mine = complete([share.held for share in shares], held, streamed)
+    return mine, mine if held is streamed else complete([share.streamed for share in shares], streamed, held)
 
 
 def _search_for_loners(keys: Keys, block: Block, other: Block, k: int, threads: int) -> None:
@@ -50,9 +51,7 @@ def _search_for_loners(keys: Keys, block: Block, other: Block, k: int, threads: 
     if len(rows):
         few = Block(take(block.points, rows), block.places[rows], block.limits[rows])
         found, _ = _search(few, other.silent(), k + (block is other), threads, [Route(quickest(), True)])
-        if block is other:
-            found[places_of(found) == few.places[:, None]] = NOBODY
-        keys[rows] = best([found], keys.shape[1])
+        keys[rows] = best([without_own(found, few.places) if block is other else found], keys.shape[1])
 
 
 def _travel(

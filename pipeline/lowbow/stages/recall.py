@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lowbow.analysis.effort import mean_and_error
 from lowbow.engine.task import Tasks
 from lowbow.geometry.kinds import LARGEST_DISTANCE
-from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, places_of
+from lowbow.geometry.ranking import NOBODY, Keys, best, distances_of, without_own
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.curves import read_curves, read_entries, space_of, values_per_entry, write_curves
@@ -45,8 +45,7 @@ class Truth:
         """The best of the blocks' keys, which name rows, without each query's own."""
         keys = np.full((len(rows), width), NOBODY)
         for part in self.blocks:
-            new = part.array(name)
-            keys = best([keys, np.where(places_of(new) == rows[:, None], NOBODY, new)], width)
+            keys = best([keys, without_own(part.array(name), rows)], width)
         return keys
 
     def nearest(self, rows: NDArray[np.int64]) -> Keys:
