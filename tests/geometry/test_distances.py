@@ -51,8 +51,9 @@ def test_distances_are_symmetric_and_obey_the_triangle_inequality(documents, met
     assert (matrix[:, None, :] <= matrix[:, :, None] + matrix[None, :, :] + 3e-5).all()
 
 
-def test_an_entry_does_not_depend_on_the_documents_around_it():
-    curves = vectorize(texts(700))
+@pytest.mark.parametrize("longest", [60, 600])
+def test_an_entry_does_not_depend_on_the_documents_around_it(longest):
+    curves = vectorize(texts(700, longest=longest))
     whole = pairwise_distances(curves)
     assert_array_equal(pairwise_distances(curves[650:], curves[3:600]), whole[650:, 3:600])
 

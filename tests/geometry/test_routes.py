@@ -62,6 +62,15 @@ def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
     assert chosen(faintly_alike) == (np.float32, False)
 
 
+@pytest.mark.parametrize("joined", [True, False])
+def test_a_few_very_long_documents_are_not_all_measured(joined, monkeypatch):
+    """They are too few for a trial. In 16 bits their bounds would be wider than the spread of their distances."""
+    monkeypatch.setattr(routes, "TRIAL_WORK", np.inf)
+    rng = np.random.default_rng(0)
+    books = [" ".join(f"w{word}" for word in rng.integers(10_000, size=4000)) for _ in range(160)]
+    assert watch(*blocks_of(books, joined))[1] < 0.2
+
+
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("joined", [True, False])
 def test_a_search_leaves_a_route_on_which_its_trial_was_lucky(joined, threads):

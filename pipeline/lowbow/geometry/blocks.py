@@ -58,7 +58,7 @@ class Block:
     def stream(self, route: Route) -> Stream:
         key = route.number, route.screening
         if key not in self._streams:
-            self._streams[key] = make_stream(self.multiplied(route), route.number)
+            self._streams[key] = make_stream(self.multiplied(route), route.number, fitted=True)
         return self._streams[key]
 
 

@@ -9,7 +9,7 @@ index, a tile of documents at a time. A caller's loop is
             for each of its rows:   multiply_frequent, then read `panel.dots`
 
 Each dot product adds the rare words in order and then the frequent ones, whichever document is in the panel. So its
-value does not depend on how documents are put into blocks.
+value does not depend on how documents are put into blocks, unless the stream is `fitted` to its block.
 """
 
 from math import prod
@@ -29,6 +29,11 @@ Numbers = NDArray[Any]
 FREQUENT = 256
 FREQUENT_ALONE = 1024
 """With one sample a word takes less of the cache, so more of them are dense."""
+
+DENSE_FROM = 3
+"""A further word is quicker dense if so many of a panel's documents have it. In long documents thousands do."""
+
+DENSE_BYTES = 2 << 20
 
 TILE_BYTES = 512 << 10
 CACHE_LINE = 64
@@ -84,12 +89,17 @@ def aligned_zeros(number: Any, *shape: int) -> Numbers:
     return np.ndarray(shape, number, memory, start)
 
 
-def make_stream(points: Points, number: Number) -> Stream:
+def make_stream(points: Points, number: Number, fitted: bool = False) -> Stream:
+    """A `fitted` one has as many frequent words as suit these documents."""
     samples = len(points.weights)
     groups = -(-samples // v.LARGEST_GROUP)
     group = -(-samples // groups)
     frequent = FREQUENT if samples > 1 else FREQUENT_ALONE
     counts = np.bincount(points.indices, minlength=max(points.dimensions, frequent))
+    if fitted:
+        width = v.panel_width(group, 8 * number().itemsize)
+        most = DENSE_BYTES // (groups * group * width * number().itemsize)
+        frequent += _worth_holding(counts[frequent:most], width / max(1, len(points.half_norms)))
     entries = counts[:frequent].sum()
     counts[:frequent] = 0
     postings = offsets_of(counts + (counts > 0))
@@ -105,6 +115,15 @@ def make_stream(points: Points, number: Number) -> Stream:
     )
     _fill(points, stream, postings.copy())
     return stream
+
+
+def _worth_holding(counts: NDArray[np.int64], share: float) -> int:
+    """How many of the words with these counts to hold dense, for panels with a `share` of the stream's documents.
+
+    A panel multiplies a dense word with each streamed document that has it, and clears it once.
+    """
+    gains = counts * (counts - 1) * share - DENSE_FROM * (counts + 1)
+    return int(np.argmax(np.cumsum(np.append(0, gains))))
 
 
 def make_panel(points: Points, stream: Stream) -> Panel:

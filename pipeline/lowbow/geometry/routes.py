@@ -21,6 +21,9 @@ TRIAL_WORK = 1_000_000_000
 
 TRIAL_DOCUMENTS = 16
 
+LONG = 2000
+"""Distinct words. Each may cost a 16-bit dot product one unit, so that its bounds tell few longer documents apart."""
+
 
 def quickest() -> Number:
     return np.uint16 if FIXED_POINT else np.float32
@@ -37,7 +40,8 @@ def choose_routes(held: Block, streamed: Block, k: int) -> list[Route]:
         return [Route(np.float32, False)]
     quick = quickest()
     if (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places) < TRIAL_WORK:
-        return [Route(quick, False)]
+        long = all(len(x.points.indices) > LONG * len(x.places) for x in (held, streamed))
+        return [Route(np.float32 if long else quick, False)]
     skips = len(held.points.weights) > 1  # with one sample, the screen is itself a route to change to
     routes = {Route(quick, True), Route(quick, False, skips), Route(np.float32, False, skips)}
     return try_routes(held, streamed, k, sorted(routes, key=lambda route: kernel_cost(held, route)), inf)
