@@ -128,7 +128,9 @@ def _sift(
             if document >= end:
                 return
             low, high = panel.bounds[0, lane], panel.bounds[1, lane]
-            if offer(mine, theirs, ruler, np.uint32(document), np.uint32(row), low, high) and screen is not None:
+            own, other = mine.limits[document], theirs.limits[row]
+            offer(mine, theirs, ruler, np.uint32(document), np.uint32(row), low, high)
+            if screen is not None and mine.limits[document] < own:
                 set_gate(screen, screen.held, document, mine.limits[document])
-            if offer(theirs, mine, ruler, np.uint32(row), np.uint32(document), low, high) and screen is not None:
+            if screen is not None and theirs.limits[row] < other:
                 set_gate(screen, screen.streamed, row, theirs.limits[row])

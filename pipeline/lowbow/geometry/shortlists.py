@@ -2,7 +2,8 @@
 
 A candidate comes with a lower bound on its distance. It waits, as most fall behind before the end. When a list is
 full, and at the end, candidates are measured in the order of their bounds until the rest cannot be among the k.
-A pair that waits in both documents' lists is measured once.
+A pair that waits in both documents' lists is measured once, by whichever comes to it first. That one leaves word with
+the other, as to search the other's list would take time in proportion to k.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +23,9 @@ class Shortlists(NamedTuple):
     limits: NDArray[np.float32]  # [padded document]: the k-th distance is at most this
     counts: NDArray[np.int32]  # [document]: how many wait
     waiting: Keys  # [document, room]: lower bounds and rows of the other block, negated
+    told: NDArray[np.int32]  # [document]: how many of those the other side has measured
+    measured: NDArray[np.uint32]  # [document, room]: their rows
+    struck: NDArray[np.bool_]  # [row]: false, except while they are taken off a list
     uppers: Keys  # [document, k]: a heap of the least upper bounds
     nearest: Keys  # [document, k]: a heap of exact distances and places
     points: Points
@@ -35,12 +39,26 @@ def make_shortlists(
     documents = len(limits)
     uppers, nearest = np.full((documents, k), NOBODY), np.full((documents, k), NOBODY)
     counts, waiting = np.zeros(documents, np.int32), np.empty((documents, room), np.int64)
-    return Shortlists(padded(limits, -np.inf), counts, waiting, uppers, nearest, points, np.array(places))
+    news = np.zeros(documents, np.int32), np.empty((documents, room), np.uint32), np.zeros(len(places), bool)
+    return Shortlists(padded(limits, -np.inf), counts, waiting, *news, uppers, nearest, points, np.array(places))
 
 
 @inlined
-def offer(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, high: Any) -> Any:
-    """Shortlist `row`, at a distance from `low` to `high`, if it may be near enough. True if the limit fell."""
+def offer(mine: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, row: Any, low: Any, high: Any) -> None:
+    """Shortlist a pair, at a distance from `low` to `high`, for each of the two that it may be near enough to.
+
+    It joins both lists before either is shortened. So a pair within a document's limit is always on its list.
+    """
+    own_full, other_full = _wait(mine, document, row, low, high), _wait(theirs, row, document, low, high)
+    if own_full:
+        shorten(mine, theirs, ruler, np.int64(document), _kept(mine))
+    if other_full:
+        shorten(theirs, mine, ruler, np.int64(row), _kept(theirs))
+
+
+@inlined
+def _wait(lists: Shortlists, document: Any, row: Any, low: Any, high: Any) -> Any:
+    """True if that fills the list."""
     limit = lists.limits[document]
     if low <= limit:
         if high < limit:
@@ -48,10 +66,14 @@ def offer(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, ro
         count = lists.counts[document]
         lists.waiting[document, np.uint32(count)] = -key_of(low, row)
         lists.counts[document] = count + 1
-        if count + 1 == lists.waiting.shape[1]:
-            shorten(lists, theirs, ruler, np.int64(document), lists.waiting.shape[1] // 2)
-        return lists.limits[document] < limit
+        return count + 1 == lists.waiting.shape[1]
     return False
+
+
+@inlined
+def _kept(lists: Shortlists) -> Any:
+    """How many may go on waiting in a full list. Upper bounds leave the k best there, and a few that are close."""
+    return max(lists.waiting.shape[1] // 2, 3 * lists.nearest.shape[1] // 2)
 
 
 @inlined
@@ -64,7 +86,7 @@ def finish(lists: Shortlists, theirs: Shortlists, ruler: Ruler) -> None:
 @called
 def shorten(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, most: Any) -> None:
     """Measure a document's most promising candidates until at most `most` of the others are within its limit."""
-    waiting, limits, count, marked = lists.waiting, lists.limits, np.int64(lists.counts[document]), False
+    waiting, limits, count, marked = lists.waiting, lists.limits, _unmeasured(lists, document), False
     while True:
         kept = 0
         for slot in range(count):
@@ -86,11 +108,10 @@ def shorten(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, 
             sink(waiting, document, np.int64(0), count, waiting[document, count])
             expect(theirs.points, -waiting[document, 0] & 0xFFFFFFFF)
             row = key & 0xFFFFFFFF
-            slot = _find(theirs, row, key - row + document) if distance_of(key) <= theirs.limits[row] else -1
             distance = measure(ruler, lists.points, document, theirs.points, row)
-            if slot >= 0:
-                theirs.counts[row] -= 1
-                theirs.waiting[row, slot] = theirs.waiting[row, theirs.counts[row]]
+            if distance_of(key) <= theirs.limits[row]:
+                theirs.measured[np.uint64(row), np.uint32(theirs.told[row])] = document
+                theirs.told[row] += 1
                 _admit(theirs, row, document, distance)
             _admit(lists, document, row, distance)
     if marked:
@@ -99,12 +120,19 @@ def shorten(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, 
 
 
 @inlined
-def _find(lists: Shortlists, document: Any, key: Any) -> Any:
-    """Where a candidate waits, or -1."""
-    found = -1
+def _unmeasured(lists: Shortlists, document: Any) -> Any:
+    """Take the candidates that the other side has measured off a list. Returns how many are left."""
+    waiting, measured, struck, kept = lists.waiting, lists.measured, lists.struck, np.int64(0)
+    if not lists.told[document]:
+        return np.int64(lists.counts[document])
+    for slot in range(lists.told[document]):
+        struck[measured[document, slot]] = True
+    lists.told[document] = 0
     for slot in range(lists.counts[document]):
-        found += (slot + 1) * (lists.waiting[np.uint64(document), np.uint64(slot)] == -key)
-    return found
+        waiting[document, np.uint64(kept)] = key = waiting[document, slot]
+        kept += not struck[np.uint32(-key)]
+        struck[np.uint32(-key)] = False
+    return kept
 
 
 @inlined
