@@ -128,12 +128,21 @@ def test_each_pair_of_blocks_meets_once_unless_both_are_settled(ring, counts):
         assert all(span.asks and other.offers for span, other in meetings)
 
 
+@pytest.mark.parametrize("blocks", [6, 39, 400])
+def test_a_wave_meets_about_as_many_blocks_as_gave_it_its_limits(blocks):
+    """The ratio is how many neighbours it is likely to measure and store, for each one that is wanted."""
+    spans = [Span(x, 0, 1, True, True) for x in range(blocks)]
+    met = [sum(spans[0] in (span, other) for span, others in wave for other in others) for wave in waves(spans)]
+    assert sum(met) == blocks
+    assert (met[1:] <= np.cumsum(met)[:-1] + 1).all()
+
+
 def test_tasks_grow_with_the_blocks_not_with_their_pairs():
     tasks = [sum(map(len, waves([Span(x, 0, 1, True, True) for x in range(blocks)]))) for blocks in (60, 240)]
     assert tasks[1] < 5 * tasks[0]
 
 
-@pytest.mark.parametrize(("blocks", "merges"), [(6, 0), (12, 12), (40, 80)])
+@pytest.mark.parametrize(("blocks", "merges"), [(6, 0), (12, 12), (40, 120)])
 def test_lists_are_merged_between_waves_once_they_lie_in_many_parts(blocks, merges):
     spans, tasks = [Span(x, 0, 1, True, True) for x in range(blocks)], Tasks(neighbors.STAGE, Path("store"))
     lists.plan_meetings(

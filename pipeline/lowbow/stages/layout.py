@@ -156,8 +156,8 @@ Wave = list[tuple[Span, list[Span]]]
 def waves(spans: list[Span]) -> Iterator[Wave]:
     """Meetings of one asking block with a few others, so that each pair of blocks meets once unless both are settled.
 
-    A block first meets itself, where its nearest are likeliest to be. Each later wave is three times as large
-    as all before it, and starts from their k-th distances, so few of its pairs leave anything to store.
+    A block first meets itself, where its nearest are likeliest to be. Each later wave is as large as all before it,
+    and starts from their k-th distances. So it finds and stores only about k neighbours for a document.
     """
     ring = [span for span in spans if span.asks and span.offers and not span.settled]
     passive = [span for span in spans if span.offers and (span.settled or not span.asks)]
@@ -179,7 +179,7 @@ def waves(spans: list[Span]) -> Iterator[Wave]:
             for span, others in partners.items()
             for first in range(start, min(stop, len(others)), size)
         ]
-        start, stop = stop, 4 * stop
+        start, stop = stop, 2 * stop
 
 
 def one_wave(spans: list[Span]) -> Wave:
