@@ -1,6 +1,6 @@
 """Whole commands, from a Parquet file to stored neighbours, beside the peers' whole scripts, on two cores.
 
-python benchmarks/commands.py [news | small | together] [ROUNDS]
+python benchmarks/commands.py [NAME] [ROUNDS]
 """
 
 import sys
@@ -12,6 +12,7 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -28,8 +29,8 @@ def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[],
     return partial(launch, "-m", "lowbow", "run", corpus, "--store", "store", *options, **environment)
 
 
-def peers(corpus: object) -> Contenders:
-    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2) for name in PEERS}
+def peers(corpus: object, k: int = 10) -> Contenders:
+    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2, k) for name in PEERS}
 
 
 def write(texts: list[str]) -> str:
@@ -56,10 +57,32 @@ def small() -> tuple[str, Contenders]:
     return "2,000 messages", peers(corpus) | {"lowbow": lowbow(corpus), "lowbow, first run": first_run}
 
 
-def together() -> tuple[str, Contenders]:
+def together(k: int = 10) -> tuple[str, Contenders]:
     texts = all_texts()
     corpus = write(texts)
-    return f"The three corpora, {len(texts):,} documents", peers(corpus) | {"lowbow": lowbow(corpus)}
+    ours = {"lowbow": lowbow(corpus, "--set", f"neighbors.k={k}")}
+    return f"The three corpora, {len(texts):,} documents, k = {k}", peers(corpus, k) | ours
+
+
+def joined(count: int, messages: int) -> tuple[str, Contenders]:
+    """Long documents, each of random messages from one newsgroup."""
+    rng = np.random.default_rng(0)
+    groups = corpora.table("20 Newsgroups").group_by("label", use_threads=False).aggregate([("text", "list")])
+    pools = groups["text_list"].to_pylist()
+    drawn = (pools[group] for group in rng.integers(len(pools), size=count))
+    corpus = write([" ".join(pool[x] for x in rng.choice(len(pool), messages, replace=False)) for pool in drawn])
+    return f"{count:,} documents of {messages} messages", peers(corpus) | {"lowbow": lowbow(corpus)}
+
+
+JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
+    "news": news,
+    "small": small,
+    "together": together,
+    "k-100": partial(together, 100),
+    "k-1000": partial(together, 1000),
+    "articles": partial(joined, 8000, 12),
+    "books": partial(joined, 2000, 100),
+}
 
 
 def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
@@ -78,9 +101,8 @@ def main(only: str | None = None, rounds: str = "3") -> None:
     print(machine())
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         lowbow(write(corpora.texts("Reuters")))()  # compile
-        for job in news, small, together:
-            if only in (None, job.__name__):
-                measure(job, int(rounds))
+        for name in [only] if only else JOBS:
+            measure(JOBS[name], int(rounds))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""The script that a user would write instead: tf-idf and each document's ten nearest, from Parquet to Parquet.
+"""The script that a user would write instead: tf-idf and each document's nearest, from Parquet to Parquet.
 
-python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS
+python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K
 """
 
 import sys
@@ -10,23 +10,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-K = 10
 
-
-def main(library: str, corpus: str, out: str, threads: int) -> None:
+def main(library: str, corpus: str, out: str, threads: int, k: int) -> None:
     table = pq.read_table(corpus, columns=["id", "text"])
     vectorizer = TfidfVectorizer(min_df=2, token_pattern=r"[^\W_]+", dtype=np.float32)  # lowbow's words
     tfidf = vectorizer.fit_transform(table["text"].to_pylist())
     if library == "scikit-learn":
         from sklearn.neighbors import NearestNeighbors
 
-        index = NearestNeighbors(n_neighbors=K, metric="cosine", algorithm="brute", n_jobs=threads)
+        index = NearestNeighbors(n_neighbors=k, metric="cosine", algorithm="brute", n_jobs=threads)
         distances, neighbors = (x.ravel() for x in index.fit(tfidf).kneighbors())
-        rows = np.repeat(np.arange(len(table)), K)
+        rows = np.repeat(np.arange(len(table)), k)
     else:
         from sparse_dot_topn import sp_matmul_topn
 
-        found = sp_matmul_topn(tfidf, tfidf.T.tocsr(), K + 1, sort=True, n_threads=threads).tocoo()
+        found = sp_matmul_topn(tfidf, tfidf.T.tocsr(), k + 1, sort=True, n_threads=threads).tocoo()
         others = found.row != found.col
         rows, neighbors, distances = found.row[others], found.col[others], 1 - found.data[others]
     ids = table["id"]
@@ -34,4 +32,4 @@ def main(library: str, corpus: str, out: str, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]))
+    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
