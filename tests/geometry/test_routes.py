@@ -62,6 +62,14 @@ def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
     assert chosen(faintly_alike) == (np.float32, False)
 
 
+def test_many_samples_make_a_smaller_search_worth_a_trial(monkeypatch):
+    """They also make the blocks small, and the screen saves the most there."""
+    monkeypatch.setattr(routes, "TRIAL_WORK", 100_000_000)
+    documents = [f"a{doc} b{doc // 2}" for doc in range(1000)]
+    first = [routes.choose_routes(*blocks_of(documents, samples=samples), 3)[0] for samples in (5, 23)]
+    assert [route.screening for route in first] == [False, True]
+
+
 @pytest.mark.parametrize("joined", [True, False])
 def test_a_few_very_long_documents_are_not_all_measured(joined, monkeypatch):
     """They are too few for a trial. In 16 bits their bounds would be wider than the spread of their distances."""

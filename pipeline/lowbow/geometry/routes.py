@@ -17,7 +17,7 @@ SAMPLE_COST = 0.006
 """What one sample of one pair costs the kernel in 16 bits."""
 
 TRIAL_WORK = 1_000_000_000
-"""Pairs, times about the words of a document. A smaller search would not win back a trial."""
+"""Pairs, times about the words of a document. A smaller search of up to five samples would not win back a trial."""
 
 TRIAL_DOCUMENTS = 16
 
@@ -39,7 +39,8 @@ def choose_routes(held: Block, streamed: Block, k: int) -> list[Route]:
     if not held.points.unit:  # fixed point resolves 1.5e-5, which is too coarse for short vectors
         return [Route(np.float32, False)]
     quick = quickest()
-    if (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places) < TRIAL_WORK:
+    work = (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places)
+    if work * max(1, len(held.points.weights) / 5) < TRIAL_WORK:
         long = all(len(x.points.indices) > LONG * len(x.places) for x in (held, streamed))
         return [Route(np.float32 if long else quick, False)]
     skips = len(held.points.weights) > 1  # with one sample, the screen is itself a route to change to
