@@ -32,3 +32,15 @@ def test_the_core_hours_count_each_list_that_starts_empty_once(cut_small, monkey
         guess = dry_run(load_job("data", {"store": "s.lowbow"}), None, False)
         assert guess["search_core_hours"] == pytest.approx(21 * rows)
         run("data")
+
+
+def test_the_core_hours_grow_with_k_and_with_the_samples(monkeypatch):
+    for name, seconds in {"PAIR_SECONDS": 0, "ENTRY_SECONDS": 0, "LIST_SECONDS": 3600, "NEIGHBOR_SECONDS": 360}.items():
+        monkeypatch.setattr(neighbors, name, seconds)
+    write("a.parquet", {"text": [f"a{row % 50} b{row % 7}" for row in range(300)]})
+
+    def hours(settings):
+        return dry_run(load_job("a.parquet", settings), None, False)["search_core_hours"] / 300
+
+    asked = {}, {"neighbors.k": 3}, {"neighbors.k": 110}, {"curves.samples": 20}, {"curves.samples": 2}
+    assert list(map(hours, asked)) == pytest.approx([2, 2, 12, 8, 2])

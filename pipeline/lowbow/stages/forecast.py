@@ -49,7 +49,7 @@ def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[
         "tasks_reused": sum(x["tasks_reused"] for x in stages.values()),
         "stages": stages,
         "pairs": guesses.pairs,
-        "search_core_hours": exact_seconds(guesses.pairs, guesses.entries, guesses.spans.values()) / 3600,
+        "search_core_hours": guesses.seconds / 3600,
         "disk_bytes": round(guesses.disk),
         "worker_memory_bytes": round(IDLE_BYTES + guesses.memory),
     }
@@ -92,8 +92,8 @@ class _Guesses:
         gone = (x for manifest in earlier[-1:] for x in manifest.corpus["files"] if x["digest"] not in kept)
         self._lost_rows = sum(max(0, file["rows"] - edited.get(file["name"], 0)) for file in gone)
         self._groups = {source.digest: source.groups for source in found.sources}
-        self.pairs, self.entries, self.disk, self.memory = 0, 0.0, 0.0, 0.0
-        self.spans: dict[tuple[Part, int], Span] = {}  # that meet others, by layout and number
+        self.pairs, self.seconds, self.disk, self.memory = 0, 0.0, 0.0, 0.0
+        self._met: set[tuple[Part, int]] = set()  # blocks that have met others, by layout and number
 
     @cached_property
     def typical(self) -> Typical:
@@ -175,7 +175,7 @@ class _Guesses:
         return {"blocks": blocks, "gathers": gathers, **size_facts, "all_pairs": all_pairs}
 
     def search_blocks(self, layout: Layout, k: int, resident: Found, partners: list[Found]) -> None:
-        self._meet(layout, resident.span, [partner.span for partner in partners])
+        self._meet(layout, k, resident.span, [partner.span for partner in partners])
         facts = layout.part.facts()
 
         def gain(span: Span, other: Span) -> float:
@@ -190,14 +190,16 @@ class _Guesses:
     def rescore_blocks(
         self, layout: Layout, k: int, resident: tuple[Span, Any], partners: list[tuple[Span, Any]]
     ) -> None:
-        self._meet(layout, resident[0], [span for span, _ in partners])
+        self._meet(layout, k, resident[0], [span for span, _ in partners])
 
-    def _meet(self, layout: Layout, resident: Span, partners: list[Span]) -> None:
-        facts = layout.part.facts()
-        self.entries = facts["entries"] / facts["documents"]
-        self.spans[layout.part, resident.number] = resident
-        self.pairs += sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
-        values = (len(resident) + max(map(len, partners))) * self.entries * values_per_entry(layout.census)
+    def _meet(self, layout: Layout, k: int, resident: Span, partners: list[Span]) -> None:
+        facts, block = layout.part.facts(), (layout.part, resident.number)
+        pairs = sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
+        self.pairs += pairs
+        self.seconds += exact_seconds(layout, k, pairs, [] if block in self._met else [resident])
+        self._met.add(block)
+        entries = facts["entries"] / facts["documents"]
+        values = (len(resident) + max(map(len, partners))) * entries * values_per_entry(layout.census)
         self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES))
 
     def merge(self, found: Found, width: int) -> None:

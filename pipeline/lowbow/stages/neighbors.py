@@ -13,6 +13,7 @@ from lowbow.engine.task import Stage, Task, Tasks
 from lowbow.stages import approximate, changes, efforts, exact, indexes, recall, sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.changes import Earlier
+from lowbow.stages.curves import values_per_entry
 from lowbow.stages.layout import Layout, Search, Span, budget, lay_out
 from lowbow.stages.lists import Lists, no_lists, plan_gathers
 from lowbow.storage import folder, manifests
@@ -31,12 +32,19 @@ PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
 LIST_SECONDS = 1e-6
 """For each word of a document that starts with an empty list, and so has many candidates measured."""
 
+NEIGHBOR_SECONDS = 3e-6
+"""For each of its neighbours past the tenth."""
+
 LONG_SECONDS = 3600
 
 
-def exact_seconds(pairs: int, entries: float, spans: Iterable[Span]) -> float:
+def exact_seconds(layout: Layout, k: int, pairs: int, spans: Iterable[Span]) -> float:
+    """For some pairs of a search, and the lists of some of its blocks. Each five samples count as a word again."""
+    facts, samples = layout.part.facts(), values_per_entry(layout.census) - 1
+    words = facts["entries"] / max(1, facts["documents"]) * max(1, samples / 5)
     lists = sum(len(span) for span in spans if span.asks and not span.settled)
-    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * entries) + lists * entries * LIST_SECONDS
+    filling = words * LIST_SECONDS + max(0, k - 10) * NEIGHBOR_SECONDS
+    return float(pairs * (PAIR_SECONDS + ENTRY_SECONDS * words) + lists * filling)
 
 
 @dataclass(frozen=True)
@@ -154,7 +162,7 @@ def _exactly(work: _Searching) -> Record:
 
 def _warn_if_long(work: _Searching, layout: Layout) -> None:
     facts, threads = layout.part.facts(), max(1, work.runner.threads)
-    seconds = exact_seconds(facts["pairs"], facts["entries"] / max(1, facts["documents"]), layout.spans()) / threads
+    seconds = exact_seconds(layout, work.search.width, facts["pairs"], layout.spans()) / threads
     if seconds > LONG_SECONDS:
         cores = "one core" if threads == 1 else f"{threads:,} cores"
         fix = 'neighbors.method = "approximate"' if work.search.recall is None else "A lower neighbors.recall"
