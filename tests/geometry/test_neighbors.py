@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reference
+from blocking import block_of
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer, nearest_neighbors
 from lowbow.geometry import blocks, panel
-from lowbow.geometry.blocks import Block, Leg, Route, search_leg
+from lowbow.geometry.blocks import Leg, Route, search_leg
 from lowbow.geometry.copies import thin
-from lowbow.geometry.metrics import embed, take
+from lowbow.geometry.metrics import embed
 from lowbow.geometry.ranking import places_of
 
 
@@ -97,8 +98,7 @@ def test_documents_that_are_equal_in_places_and_apart_elsewhere(metric, sigma, r
 
 
 def test_a_pair_that_both_documents_want_is_measured_once():
-    points = embed(vectorize([f"the {text}" for text in texts(40)]), "fisher")
-    block = Block(points, np.arange(40), np.full(40, np.inf, "f4"))
+    block = block_of(vectorize([f"the {text}" for text in texts(40)]))
     leg = Leg(Route(np.uint16, True), np.arange(40))
     assert search_leg(block, block, 39, leg).measured == 40 * 39 // 2
 
@@ -107,32 +107,34 @@ def test_a_pair_that_both_documents_want_is_measured_once():
 @pytest.mark.parametrize("screening", [True, False])
 def test_that_holds_while_lists_fill_and_are_shortened(screening, joined):
     """All pairs tie, so every one is measured, and a list of k = 3 fills many times."""
-    points = embed(vectorize([f"the a{doc}" for doc in range(300)]), "fisher")
-    first, second = (Block(take(points, x), x, np.full(150, np.inf, "f4")) for x in np.arange(300).reshape(2, 150))
+    curves = vectorize([f"the a{doc}" for doc in range(300)])
+    first, second = block_of(curves[:150]), block_of(curves[150:], 150)
     found = search_leg(first, first if joined else second, 3, Leg(Route(np.uint16, screening), np.arange(150)))
     assert found.measured == (150 * 149 // 2 if joined else 150 * 150)
     assert_array_equal(np.sort(places_of(found.streamed))[3:], np.tile([0, 1, 2], (147, 1)))
 
 
 def test_with_a_large_k_little_is_measured_before_the_limits_are_final():
-    points = embed(vectorize(texts(1500, words=300, longest=200), weighting="none"), "fisher")
-    block = Block(points, np.arange(1500), np.full(1500, np.inf, "f4"))
+    block = block_of(vectorize(texts(1500, words=300, longest=200), weighting="none"))
     found = search_leg(block, block, 200, Leg(Route(np.uint16, False), np.arange(1500)))
     wanted = np.sort([np.repeat(np.arange(1500), 200), places_of(found.held).ravel()], axis=0)
     assert found.measured < 1.1 * np.unique(wanted, axis=1).shape[1]
 
 
-def test_long_documents_hold_more_words_dense(route):
+def test_long_documents_get_their_exact_neighbours(route):
     long = vectorize(texts(90, words=6000, longest=9000))
     assert_exact(long, k=3)
     assert_exact(long[60:], long[:70], k=3)
 
+
+def test_long_documents_hold_more_words_dense():
     def dense(curves, screening=False):
-        block = Block(embed(curves, "fisher"), np.arange(len(curves)), np.full(len(curves), np.inf, "f4"))
+        block = block_of(curves)
         stream = block.stream(Route(np.uint16, screening))
         assert panel.make_panel(block.points, stream).dense.nbytes <= panel.DENSE_BYTES
         return stream.frequent
 
+    long = vectorize(texts(90, words=6000, longest=9000))
     assert min(dense(long), dense(long, screening=True)) > 2 * panel.FREQUENT_ALONE
     assert dense(vectorize(texts(2000, words=6000))) == dense(long[:1]) == panel.FREQUENT
     assert dense(vectorize([" ".join(f"w{x}" for x in range(70_000))] * 5), screening=True) < 2**16
@@ -141,9 +143,8 @@ def test_long_documents_hold_more_words_dense(route):
 def test_a_first_limit_comes_from_the_best_of_a_tile_and_not_from_its_first_rows():
     """Each of 64 documents has its twin behind 1,000 poor candidates."""
     twins = [f"a{doc} b{doc} c{doc} the" for doc in range(64)]
-    points = embed(vectorize([*twins, *(f"the x{doc} y{doc} z{doc}" for doc in range(1000)), *twins]), "fisher")
-    held = Block(take(points, np.arange(64)), np.arange(64), np.full(64, np.inf, "f4"))
-    others = Block(take(points, np.arange(64, 1128)), np.arange(1064), np.full(1064, -np.inf, "f4"))
+    curves = vectorize([*twins, *(f"the x{doc} y{doc} z{doc}" for doc in range(1000)), *twins])
+    held, others = block_of(curves[:64]), block_of(curves[64:], limit=-np.inf)
     found = search_leg(held, others, 1, Leg(Route(np.uint16, True), np.arange(64)))
     assert places_of(found.held[:, 0]).tolist() == list(range(1000, 1064))
     assert found.measured == 64

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from blocking import block_of
 from corpus import texts
 from lowbow import LowbowVectorizer
 from lowbow.geometry import routes, search
-from lowbow.geometry.blocks import Block, Route, search_leg
-from lowbow.geometry.metrics import embed, take
+from lowbow.geometry.blocks import Route, search_leg
 
 FORM = "dear customer your order {} has been shipped and will arrive within five working days thank you"
 
@@ -21,8 +21,7 @@ def every_search_is_large(monkeypatch):
 def blocks_of(documents, joined=True, **settings):
     """One block twice, or the second half and the first."""
     curves = LowbowVectorizer(min_df=1, **settings).fit_transform(documents)
-    points, parts = embed(curves, "fisher"), np.array_split(np.arange(len(documents)), 1 if joined else 2)
-    made = [Block(take(points, rows), rows, np.full(len(rows), np.inf, "f4")) for rows in parts]
+    made = [block_of(curves[rows], rows[0]) for rows in np.array_split(np.arange(len(curves)), 1 if joined else 2)]
     return made[-1], made[0]
 
 

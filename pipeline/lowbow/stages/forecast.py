@@ -193,13 +193,12 @@ class _Guesses:
         self._meet(layout, k, resident[0], [span for span, _ in partners])
 
     def _meet(self, layout: Layout, k: int, resident: Span, partners: list[Span]) -> None:
-        facts, block = layout.part.facts(), (layout.part, resident.number)
+        block = layout.part, resident.number
         pairs = sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
         self.pairs += pairs
         self.seconds += exact_seconds(layout, k, pairs, [] if block in self._met else [resident])
         self._met.add(block)
-        entries = facts["entries"] / facts["documents"]
-        values = (len(resident) + max(map(len, partners))) * entries * values_per_entry(layout.census)
+        values = (len(resident) + max(map(len, partners))) * layout.entries() * values_per_entry(layout.census)
         self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES))
 
     def merge(self, found: Found, width: int) -> None:
@@ -214,8 +213,7 @@ class _Guesses:
         self._cost(4 * min(values, entries * values_per_entry(census)))
 
     def index_block(self, layout: Layout, span: Span, *_: object) -> None:
-        facts = layout.part.facts()
-        self._cost(len(span) * (12 * facts["entries"] / facts["documents"] + 35 * self.job.neighbors.k))
+        self._cost(len(span) * (12 * layout.entries() + 35 * self.job.neighbors.k))
 
     def try_efforts(self, *_: object) -> Record:
         return {"margin": 0, "probes": 0, "candidates": 2 * self.job.neighbors.k}

@@ -87,6 +87,11 @@ class Layout:
     def spans(self) -> list[Span]:
         return [Span(number, *block) for number, block in enumerate(self.part.facts()["blocks"])]
 
+    def entries(self) -> float:
+        """The distinct words of an average document."""
+        facts = self.part.facts()
+        return float(facts["entries"] / max(1, facts["documents"]))
+
     def column(self, name: str, span: Span) -> NDArray[np.int64]:
         """The `place` or the `slot` of a block's documents."""
         return np.array(self.part.table(f"block-{span.number}", [name])[name].to_numpy())

@@ -40,11 +40,11 @@ LONG_SECONDS = 3600
 
 def exact_seconds(layout: Layout, k: int, pairs: int, spans: Iterable[Span]) -> float:
     """For some pairs of a search, and the lists of some of its blocks. Each five samples count as a word again."""
-    facts, samples = layout.part.facts(), values_per_entry(layout.census) - 1
-    words = facts["entries"] / max(1, facts["documents"]) * max(1, samples / 5)
+    samples = values_per_entry(layout.census) - 1
+    words = layout.entries() * max(1, samples / 5)
     lists = sum(len(span) for span in spans if span.asks and not span.settled)
     filling = words * LIST_SECONDS + max(0, k - 10) * NEIGHBOR_SECONDS
-    return float(pairs * (PAIR_SECONDS + ENTRY_SECONDS * words) + lists * filling)
+    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * words) + lists * filling
 
 
 @dataclass(frozen=True)
