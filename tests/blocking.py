@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lowbow.geometry.blocks import Block
+from lowbow.geometry.blocks import make_block
 from lowbow.geometry.metrics import embed
 
 
 def block_of(curves, first=0, limit=np.inf):
     """Its places count from `first`."""
-    return Block(embed(curves, "fisher"), first + np.arange(len(curves)), np.full(len(curves), limit, "f4"))
+    return make_block(embed(curves, "fisher"), first + np.arange(len(curves)), limit)

@@ -113,7 +113,7 @@ class Finder:
 
     def _nearest(self, curves: Curves, k: int) -> Keys:
         from lowbow.geometry import lookup
-        from lowbow.geometry.blocks import Block
+        from lowbow.geometry.blocks import make_block
         from lowbow.geometry.metrics import embed
         from lowbow.geometry.search import search
 
@@ -122,10 +122,10 @@ class Finder:
         for number, places in enumerate(self._groups if len(rows) else ()):
             if not (block := self._kept.get(number)):
                 points = read_points(self._census, self.result.slots[places], metric)
-                block = Block(points, places, np.full(len(places), -np.inf, np.float32))
+                block = make_block(points, places, -np.inf)
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
-            asking = Block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
+            asking = make_block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
             if len(rows) == 1 and k <= lookup.MOST:
                 keys[rows] = best([keys[rows], lookup.nearest_to(asking.points, block.points, places, k)], k)
             else:

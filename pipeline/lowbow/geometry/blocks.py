@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.bounds import make_bounds
 from lowbow.geometry.exact import make_ruler
+from lowbow.geometry.heaps import contents
 from lowbow.geometry.metrics import Points
 from lowbow.geometry.panel import Number, Stream, last_postings, make_panel, make_stream
 from lowbow.geometry.priming import make_primer
@@ -62,6 +63,11 @@ class Block:
         return self._streams[key]
 
 
+def make_block(points: Points, places: NDArray[np.int64], limits: float | NDArray[np.float32]) -> Block:
+    """With a copy of the `limits`, or one limit for all."""
+    return Block(points, places, np.full(len(places), limits, np.float32))
+
+
 class Leg(NamedTuple):
     """The part of a search that one route is to do."""
 
@@ -94,10 +100,10 @@ def search_leg(held: Block, streamed: Block, k: int, leg: Leg, share: int = 0, s
     panel = make_panel(points, stream)
     width, triangle, cursors = panel.dots.shape[1], held is streamed, last_postings(stream)
     firsts = rows[rows % width == 0][::-1][share::shares].copy()
-    primer = make_primer(panel, mine.nearest.shape[1] + triangle)  # in a triangle a document also meets itself
+    primer = make_primer(panel, mine.nearest.keys.shape[1] + triangle)  # in a triangle a document also meets itself
     done = scan(points, firsts, stream, cursors, panel, primer, bounds, screen, mine, theirs, ruler, triangle, most)
     left = rows[np.isin(rows - rows % width, firsts[done:])]
-    return Share(mine.nearest, theirs.nearest, int(ruler.uses[0]), left)
+    return Share(contents(mine.nearest), contents(theirs.nearest), int(ruler.uses[0]), left)
 
 
 def _shortlists(block: Block, other: Block, k: int, route: Route) -> Shortlists:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
-from lowbow.geometry.blocks import Block
+from lowbow.geometry.blocks import Block, make_block
 from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
@@ -51,7 +51,7 @@ def nearest_neighbors(
 
 def _block(curves: Curves, chosen: NDArray[np.bool_], metric: Metric, limit: float) -> Block:
     places = np.flatnonzero(chosen)
-    return Block(embed(curves[places], metric), places, np.full(len(places), limit, np.float32))
+    return make_block(embed(curves[places], metric), places, limit)
 
 
 def _threads(n_jobs: int | None) -> int:

@@ -23,7 +23,8 @@ from lowbow.geometry.strangers import fill_with_strangers, loners
 def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys, Keys]:
     """For each document of either block, its nearest in the other: at most k, and only those within its limit.
 
-    If the two are the same object, the block is joined with itself and each pair is computed once.
+    Where all lists are short, the array may be narrower. If the two are the same object, the block is joined with
+    itself and each pair is computed once.
     """
     return _search(held, streamed, k, threads, choose_routes(held, streamed, k))
 
@@ -33,7 +34,8 @@ def _search(held: Block, streamed: Block, k: int, threads: int, routes: list[Rou
     shares = [share for _, some in legs for share in some]
 
     def complete(found: list[Keys], block: Block, other: Block) -> Keys:
-        keys = best(found, found[0].shape[1])
+        lacking = (block.limits >= 0).any() and any(route.screening or route.skips_loners for route, _ in legs)
+        keys = best(found, min(k, len(other.places) if lacking else sum(some.shape[1] for some in found)))
         if any(route.screening for route, _ in legs):
             own = block.places if block is other else None
             fill_with_strangers(keys, block.limits, block.points.metric, other.places, own)

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from lowbow.geometry.bounds import padded
 from lowbow.geometry.exact import Ruler, expect, mark, measure
-from lowbow.geometry.heaps import distance_of, key_of, push, sink
+from lowbow.geometry.heaps import Heaps, distance_of, key_of, make_heaps, push, sink
 from lowbow.geometry.jit import called, inlined
 from lowbow.geometry.metrics import Points
-from lowbow.geometry.ranking import NOBODY, Keys
+from lowbow.geometry.ranking import Keys
 
 
 class Shortlists(NamedTuple):
@@ -26,8 +26,8 @@ class Shortlists(NamedTuple):
     told: NDArray[np.int32]  # [document]: how many of those the other side has measured
     measured: NDArray[np.uint32]  # [document, room]: their rows
     struck: NDArray[np.bool_]  # [row]: false, except while they are taken off a list
-    uppers: Keys  # [document, k]: a heap of the least upper bounds
-    nearest: Keys  # [document, k]: a heap of exact distances and places
+    uppers: Heaps  # of the least upper bounds
+    nearest: Heaps  # of exact distances and places
     points: Points
     places: NDArray[np.int64]  # of the others
 
@@ -37,7 +37,7 @@ def make_shortlists(
 ) -> Shortlists:
     k, room = (min(k, len(places)), min(room, len(places) + 1)) if (limits >= 0).any() else (0, 0)
     documents = len(limits)
-    uppers, nearest = np.full((documents, k), NOBODY), np.full((documents, k), NOBODY)
+    uppers, nearest = make_heaps(documents, k), make_heaps(documents, k)
     counts, waiting = np.zeros(documents, np.int32), np.empty((documents, room), np.int64)
     news = np.zeros(documents, np.int32), np.empty((documents, room), np.uint32), np.zeros(len(places), bool)
     return Shortlists(padded(limits, -np.inf), counts, waiting, *news, uppers, nearest, points, np.array(places))
@@ -73,7 +73,7 @@ def _wait(lists: Shortlists, document: Any, row: Any, low: Any, high: Any) -> An
 @inlined
 def _kept(lists: Shortlists) -> Any:
     """How many may go on waiting in a full list. Upper bounds leave the k best there, and a few that are close."""
-    return max(lists.waiting.shape[1] // 2, 3 * lists.nearest.shape[1] // 2)
+    return max(lists.waiting.shape[1] // 2, 3 * lists.nearest.keys.shape[1] // 2)
 
 
 @inlined
@@ -98,14 +98,15 @@ def shorten(lists: Shortlists, theirs: Shortlists, ruler: Ruler, document: Any, 
         if not marked:
             marked = True
             mark(ruler, lists.points, document, marked)
-        for slot in range(count // 2 - 1, -1, -1):
+        ordered = count > lists.nearest.free[document]  # or there is room for all, and any order will do
+        for slot in range(ordered * count // 2 - 1, -1, -1):
             sink(waiting, document, slot, count, waiting[document, slot])
-        for _ in range(min(count, lists.nearest.shape[1]) if most else count):
+        for _ in range(min(count, lists.nearest.keys.shape[1]) if most else count):
             key = -waiting[document, 0]
             if distance_of(key) > limits[document]:
                 break
             count -= 1
-            sink(waiting, document, np.int64(0), count, waiting[document, count])
+            sink(waiting, document, np.int64(0), ordered * count, waiting[document, count])
             expect(theirs.points, -waiting[document, 0] & 0xFFFFFFFF)
             row = key & 0xFFFFFFFF
             distance = measure(ruler, lists.points, document, theirs.points, row)

@@ -83,5 +83,7 @@ def _absorb(keys: Keys, counts: NDArray[np.int32], packed: Keys, old: Keys) -> N
             mine = old[np.uint64(taken)]
             theirs = max(packed[np.uint64(min(place, stop - 1))], NOBODY * (place >= stop))
             keys[document, slot] = min(mine, theirs)
+            if min(mine, theirs) == NOBODY:
+                break
             taken += mine <= theirs
             place += theirs <= mine

@@ -94,12 +94,11 @@ def search_sample(draft: Draft, layout: Layout, sample: Part, span: Span, k: int
 
 def write_nearest(draft: Draft, queries: "Points", points: "Points", span: Span, k: int) -> None:
     """Make a part one of `Truth.blocks`."""
-    from lowbow.geometry.blocks import Block
+    from lowbow.geometry.blocks import make_block
     from lowbow.geometry.search import search
 
-    count = len(queries.half_norms)
-    asking = Block(queries, np.arange(count), np.full(count, np.inf, np.float32))
-    block = Block(points, np.arange(span.start, span.stop), np.full(len(span), -np.inf, np.float32))
+    asking = make_block(queries, np.arange(len(queries.half_norms)), np.inf)
+    block = make_block(points, np.arange(span.start, span.stop), -np.inf)
     draft.array("keys", search(asking, block, k + 1)[0])  # one more, as a query finds itself
 
 
