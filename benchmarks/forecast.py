@@ -14,6 +14,8 @@ from commands import write
 from passages import passages
 from timing import launch, machine, receipts
 
+SEARCHING = {"search_blocks", "guess_radii", "complete_lists"}
+
 
 def compare(name: str, *arguments: object) -> None:
     shutil.rmtree("store", ignore_errors=True)
@@ -24,7 +26,7 @@ def compare(name: str, *arguments: object) -> None:
     real = {
         "tasks_to_run": len(receipts()),
         "pairs": sum(x["facts"]["pairs"] for x in receipts() if x["task"] == "lay_out"),
-        "search_core_hours": sum(x["seconds"] for x in receipts() if x["task"] == "search_blocks") / 3600,
+        "search_core_hours": sum(x["seconds"] for x in receipts() if x["task"] in SEARCHING) / 3600,
         "disk_bytes": sum(x["bytes"] for x in receipts()),
         "worker_memory_bytes": worker,
     }
@@ -39,5 +41,6 @@ if __name__ == "__main__":
             launch("-m", "lowbow", "run", file, "--store", "store", *options)
         for corpus in corpora.FILES:
             compare(corpus, corpora.path(corpus))
+        compare("20 Newsgroups, k = 1000", corpora.path("20 Newsgroups"), "--set", "neighbors.k=1000")
         compare("Passages", file)
         compare("Passages, approximate", file, *approximate)

@@ -25,7 +25,7 @@ from lowbow.storage.parts import Part
 from lowbow.storage.records import Record
 from lowbow.storage.sources import find_sources
 
-MEETINGS = {"search_blocks", "probe_blocks", "rescore_blocks", "merge"}
+MEETINGS = {"search_blocks", "probe_blocks", "rescore_blocks", "merge", "complete_lists"}
 """Their time grows with the pairs of blocks. Their bytes grow with the documents, and with the waves."""
 
 
@@ -73,7 +73,13 @@ def plan(root: Path, factor: int) -> Plan:
     count = count_blocks(max(load, k * documents), 0.5, documents**2 // 2, True, limits)
     blocks = [[*ends, True, True] for ends in pairwise(documents * x // count for x in range(count + 1))]
     gathers = [[start, start, []] for start in range(0, documents, limits.keys // k)]
-    layout = Layout(Imagined(root, "neighbors", "layout", {"blocks": blocks, "gathers": gathers}), census, "fisher")
+    facts = {
+        "blocks": blocks,
+        "gathers": gathers,
+        "documents": documents,
+        "entries": factor * census.facts()["entries"],
+    }
+    layout = Layout(Imagined(root, "neighbors", "layout", facts), census, "fisher")
 
     search = Search(census, everyone, replace(everyone, rows=documents), k, "fisher")
     started, tasks = time.perf_counter(), Tasks(neighbors.STAGE, root)
@@ -90,7 +96,7 @@ def plan(root: Path, factor: int) -> Plan:
     counts = Counter(task.function.__name__ for task in [*planned, *tasks])
     counts.update({"copy_rows": len(corpus.assign(sources, [])), "tokenize_part": len(tokens)})
     counts.update(name for name in ("catalog", "lay_out", "measure_recall") if name in done)
-    return Plan(counts, count, len(list(waves(layout.spans()))), seconds)
+    return Plan(counts, count, 1 if counts["guess_radii"] else len(list(waves(layout.spans()))), seconds)
 
 
 def project(root: Path, factor: int) -> Record:
@@ -108,8 +114,9 @@ def project(root: Path, factor: int) -> Record:
     pairs = large.blocks * (large.blocks + 1) / (base.blocks * (base.blocks + 1))
     each = {name: files[name] / runs[name] for name in runs}
     each["lay_out"] = 1 + large.blocks + large.tasks["gather"]
-    each.setdefault("merge", each.get("search_blocks") or each["probe_blocks"])
-    each.setdefault("add_counts", each["count_part"])
+    lists = each.get("search_blocks") or each["probe_blocks"]  # a receipt and two arrays, of two files each
+    unseen = {"merge": lists, "complete_lists": lists, "guess_radii": lists - 2, "draw_landmarks": lists + 2}
+    each = {**unseen, "add_counts": each["count_part"], **each}
     return {
         "tasks": large.tasks.total(),
         "files": round(sum(count * each[name] for name, count in large.tasks.items())),

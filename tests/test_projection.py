@@ -12,8 +12,9 @@ from lowbow.stages import sizes
 projection = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "projection.py"))
 
 
-@pytest.mark.parametrize("method", ["exact", "approximate"])
-def test_projected_tasks_and_files_are_those_of_the_larger_run(method, monkeypatch):
+@pytest.mark.parametrize(("method", "k"), [("exact", 10), ("exact", 100), ("approximate", 10)])
+def test_projected_tasks_and_files_are_those_of_the_larger_run(method, k, monkeypatch):
+    """With k = 100 only the larger run guesses radii."""
     small = {"READ_BYTES": 30_000, "BLOCK_VALUES": 60_000, "SKETCHED_VALUES": 60_000, "BLOCK_KEYS": 10_000}
     for name, value in {**small, "FAN_IN": 4, "APPROXIMATE_FROM": 3, "RECALL_SAMPLE": 100}.items():
         monkeypatch.setattr(sizes, name, value)
@@ -21,7 +22,11 @@ def test_projected_tasks_and_files_are_those_of_the_larger_run(method, monkeypat
     for store, files in ("small", [0]), ("large", [1, 2]):
         for number in files:
             write(f"data/{number}.parquet", topical(1000, number, 1000 * number), row_group_size=200)
-        summary = run("data", store, neighbors__method=method, neighbors__recall=0.7, vocabulary__min_df=1)
+        summary = run(
+            "data", store, neighbors__method=method, neighbors__k=k, neighbors__recall=0.7, vocabulary__min_df=1
+        )
+        tasks = {part.receipt["task"] for part in projection["parts_of"](Path(store).absolute())}
+        assert ("guess_radii" in tasks) == (k == 100 and store == "large")
         assert summary["search"]["method"] == method
         if store == "small":
             projected = projection["project"](Path(store).absolute(), 3)

@@ -26,7 +26,7 @@ def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part,
         sides = [(x.span, None if x.parts is None else candidates[x.span]) for x in (resident, *partners)]
         return tasks.add(rescore_blocks, layout, k, sides[0], sides[1:])
 
-    return plan_meetings(tasks, no_lists(spans), [one_wave(spans)], k, rescoring)
+    return plan_meetings(tasks, no_lists(spans), [one_wave(spans, longer=4)], k, rescoring)
 
 
 def probe_blocks(

@@ -179,9 +179,9 @@ class _Guesses:
         facts = layout.part.facts()
 
         def gain(span: Span, other: Span) -> float:
-            """In whole lists. A settled one takes from a block only its share of all documents."""
+            """In whole lists. A settled one, or one with a radius, takes from a block only its share of all."""
             share = 1 if span == other else min(1, 2.5 * len(facts["blocks"]) ** -0.75)
-            return len(span) * (len(other) / facts["documents"] if span.settled else share)
+            return len(span) * (len(other) / facts["documents"] if span.settled or resident.radii else share)
 
         for partner in partners:
             mutual = partner.parts is not None and partner.span != resident.span
@@ -203,6 +203,12 @@ class _Guesses:
 
     def merge(self, found: Found, width: int) -> None:
         self._cost(8 * width * len(found.span))
+
+    def draw_landmarks(self, layout: Layout, size: int) -> None:
+        self._cost(4 * size * layout.entries() * values_per_entry(layout.census))
+
+    def complete_lists(self, _: Layout, found: Found, k: int) -> None:
+        self.merge(found, k)
 
     def carry(self, _: Layout, span: Span, __: Part, ___: list[Part], k: int) -> None:
         self._cost(8 * k * len(span))

@@ -19,6 +19,7 @@ from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
+    from lowbow.geometry.blocks import Block
     from lowbow.geometry.metrics import Points
 
 
@@ -107,6 +108,11 @@ class Layout:
     def points(self, span: Span) -> "Points":
         return read_points(self.census, self.column("slot", span), self.metric)
 
+    def block(self, span: Span, limits: float | NDArray[np.float32]) -> "Block":
+        from lowbow.geometry.blocks import make_block
+
+        return make_block(self.points(span), self.column("place", span), limits)
+
 
 def count_pairs(asks: NDArray[np.bool_], offers: NDArray[np.bool_]) -> int:
     return int(asks.sum()) * int(offers.sum()) - int((asks & offers).sum()) ** 2 // 2
@@ -187,11 +193,11 @@ def waves(spans: list[Span]) -> Iterator[Wave]:
         start, stop = stop, 2 * stop
 
 
-def one_wave(spans: list[Span]) -> Wave:
-    """The same meetings, for work that gains nothing from an order."""
+def one_wave(spans: list[Span], longer: int = 1) -> Wave:
+    """The same meetings, for work that gains nothing from an order. Its tasks may be some times `longer`."""
     partners: dict[Span, list[Span]] = {}
     for wave in waves(spans):
         for span, others in wave:
             partners.setdefault(span, []).extend(others)
-    size = 4 * sizes.blocks_per_task(len(spans))
+    size = longer * sizes.blocks_per_task(len(spans))
     return [(span, others[x : x + size]) for span, others in partners.items() for x in range(0, len(others), size)]

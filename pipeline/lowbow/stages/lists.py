@@ -25,6 +25,7 @@ class Found:
 
     span: Span
     parts: tuple[Part, ...] | None
+    radii: Part | None = None  # limits to start from, in place of keys
 
     def read(self, width: int) -> Keys:
         """In order. A key may be in two parts: a settled block meets again old neighbours that are searched afresh."""
@@ -39,7 +40,7 @@ class Found:
     def limits(self, width: int) -> NDArray[np.float32]:
         if self.parts is None:
             return np.full(len(self.span), -np.inf, np.float32)
-        return distances_of(self.read(width)[:, -1])
+        return self.radii.array("radii") if self.radii else distances_of(self.read(width)[:, -1])
 
 
 def write_lists(draft: Draft, lists: "dict[Span, Packed]") -> Record:
