@@ -96,9 +96,9 @@ def test_a_small_k_or_one_that_takes_everyone_gets_no_radii(k, cut_small):
 
 
 def test_an_append_starts_from_the_lists_that_radii_gave(cut_small, monkeypatch):
-    cut_small(BLOCK_VALUES=1 << 20, BLOCK_KEYS=12_000, TEXT_BYTES=1 << 20, CURVE_VALUES=1 << 20)
-    for day, rows in (1, 1000), (2, 20):
-        write(f"data/{day}.parquet", topical(rows, day, 1000 * day))
-        run("data", "radii", neighbors__k=150)
-        assert neighbors("radii") == in_waves(monkeypatch, "data", neighbors__k=150)
+    cut_small(BLOCK_VALUES=1 << 20, BLOCK_KEYS=40_000, TEXT_BYTES=1 << 20, CURVE_VALUES=1 << 20)
+    for day, rows in (1, 2000), (2, 20):
+        write(f"data/{day}.parquet", topical(rows, day, 2000 * day))
+        run("data", "radii", neighbors__k=250)
+        assert neighbors("radii") == in_waves(monkeypatch, "data", neighbors__k=250)
         assert len(facts("radii", "guess_radii")) == 13

@@ -23,8 +23,8 @@ from lowbow.storage.records import Record
 SHARE = 0.1
 """Of the documents, in the sample. It is at most a block."""
 
-DEVIATIONS = 3.5
-"""Standard deviations by which a radius errs on the long side. About one in 10,000 is then too short."""
+DEVIATIONS = 4
+"""Standard deviations by which a radius errs on the long side. About one in 100,000 is then too short."""
 
 PAIR_COST = 1 / 40
 """Of a pair with the sample in the kernel, as a share of measuring it."""
