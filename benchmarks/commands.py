@@ -12,7 +12,6 @@ from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -65,12 +64,7 @@ def together(k: int = 10) -> tuple[str, Contenders]:
 
 
 def joined(count: int, messages: int) -> tuple[str, Contenders]:
-    """Long documents, each of random messages from one newsgroup."""
-    rng = np.random.default_rng(0)
-    groups = corpora.table("20 Newsgroups").group_by("label", use_threads=False).aggregate([("text", "list")])
-    pools = groups["text_list"].to_pylist()
-    drawn = (pools[group] for group in rng.integers(len(pools), size=count))
-    corpus = write([" ".join(pool[x] for x in rng.choice(len(pool), messages, replace=False)) for pool in drawn])
+    corpus = write(corpora.joined(count, messages))
     return f"{count:,} documents of {messages} messages", peers(corpus) | {"lowbow": lowbow(corpus)}
 
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -23,3 +24,12 @@ def table(name: str) -> pa.Table:
 
 def texts(name: str) -> list[str]:
     return list(table(name)["text"].to_pylist())
+
+
+def joined(count: int, messages: int) -> list[str]:
+    """Long documents, each of random messages from one newsgroup."""
+    rng = np.random.default_rng(0)
+    groups = table("20 Newsgroups").group_by("label", use_threads=False).aggregate([("text", "list")])
+    pools = groups["text_list"].to_pylist()
+    drawn = (pools[group] for group in rng.integers(len(pools), size=count))
+    return [" ".join(pool[x] for x in rng.choice(len(pool), messages, replace=False)) for pool in drawn]

@@ -71,11 +71,11 @@ def tokenizing(name: str, rounds: int) -> None:
     show(f"{name}: tokenizing", best_times(contenders, rounds), ["CountVectorizer"])
 
 
-def matrix(name: str, rounds: int) -> None:
+def matrix(name: str, texts: list[str], rounds: int) -> None:
     """Both start from curves in memory, and write one square float32 array."""
-    curves = LowbowVectorizer().fit_transform(corpora.texts(name))
+    curves = LowbowVectorizer().fit_transform(texts)
     size, samples, words = curves.shape
-    pairwise_distances(curves[:10])  # compile
+    pairwise_distances(curves[np.argsort(np.diff(curves.indptr))[[0, -1]]])  # compile, for short and long
 
     def products() -> NDArray[np.float32]:
         total = np.zeros((size, size), np.float32)
@@ -100,7 +100,9 @@ def main(rounds: int = 3) -> None:
         for name in corpora.FILES:
             tokenizing(name, rounds)
             self_join(name, rounds)
-        matrix("WebKB", rounds)
+        matrix("WebKB", corpora.texts("WebKB"), rounds)
+        matrix("2,048 documents of 12 messages", corpora.joined(2048, 12), rounds)
+        matrix("1,024 documents of 100 messages", corpora.joined(1024, 100), rounds)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reference
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer, pairwise_distances
+from lowbow.geometry import distances
 
 METRICS = list(reference.LARGEST)
 
@@ -22,14 +23,20 @@ def assert_right(curves, metric="fisher"):
     assert_allclose(pairwise_distances(curves, metric=metric), expected, rtol=0, atol=1e-5)
 
 
+@pytest.fixture
+def half_long(monkeypatch):
+    """About half of `texts` then count as long, and are multiplied with each other in float64."""
+    monkeypatch.setattr(distances, "LONG", 15)
+
+
 @pytest.mark.parametrize("smoothing", [0, 1e-9, 1e-4, 1])
 @pytest.mark.parametrize("metric", METRICS)
-def test_every_metric_follows_its_definition(metric, smoothing):
+def test_every_metric_follows_its_definition(metric, smoothing, half_long):
     assert_right(vectorize([*texts(70), "", None, "w1", "w1"], smoothing=smoothing), metric)
 
 
 @pytest.mark.parametrize("samples", [1, 2, 4, 6, 7, 23])
-def test_any_number_of_samples(samples):
+def test_any_number_of_samples(samples, half_long):
     assert_right(vectorize(texts(70), samples=samples))
 
 
@@ -51,11 +58,20 @@ def test_distances_are_symmetric_and_obey_the_triangle_inequality(documents, met
     assert (matrix[:, None, :] <= matrix[:, :, None] + matrix[None, :, :] + 3e-5).all()
 
 
-@pytest.mark.parametrize("longest", [60, 600])
+@pytest.mark.parametrize("longest", [60, 1500])
 def test_an_entry_does_not_depend_on_the_documents_around_it(longest):
-    curves = vectorize(texts(700, longest=longest))
+    curves = vectorize(texts(700, words=2000, longest=longest))
     whole = pairwise_distances(curves)
     assert_array_equal(pairwise_distances(curves[650:], curves[3:600]), whole[650:, 3:600])
+
+
+@pytest.mark.parametrize("weighting", ["idf", "none"])
+def test_long_documents_are_not_measured_pair_by_pair(weighting, monkeypatch):
+    rulers, make_ruler = [], distances.make_ruler
+    monkeypatch.setattr(distances, "make_ruler", lambda points: rulers.append(make_ruler(points)) or rulers[-1])
+    curves = vectorize(texts(40, words=6000, longest=12_000), weighting=weighting)
+    assert_right(curves)
+    assert 40 <= sum(ruler.uses[0] for ruler in rulers) < 200  # of 820 pairs, 40 are a document and itself
 
 
 def test_documents_that_share_only_their_start_are_still_accurate():

@@ -217,9 +217,10 @@ import reference, lowbow
 from corpus import texts
 from lowbow.geometry import vectors
 {}
-from geometry import test_probing, test_standings
+from geometry import test_distances, test_probing, test_standings
 curves = lowbow.LowbowVectorizer(min_df=1).fit_transform(texts(150))
 assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).all()
+test_distances.assert_right(test_distances.vectorize(texts(40, words=3000, longest=3000)))
 corpus = test_probing.make_corpus()
 test_probing.test_scores_are_the_sums_of_fixed_point_products(corpus)
 test_probing.test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, False)

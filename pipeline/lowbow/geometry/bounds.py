@@ -1,6 +1,6 @@
 """Bounds on a distance from the kernel's dot products, for a whole panel at once.
 
-No value is negative, so a dot product over n shared words is close to the truth: in float32 within n + 2 roundings,
+No value is negative, so a dot product over n shared words is close to the truth: in floats within n + 2 roundings,
 relatively; in fixed point at most n units below it, and 2 sqrt(n) above. That bounds h = |x - y|^2 / 2 at each sample
 from both sides, and every metric rises with h. Near h = 0 the bounds lie far apart, which is how close pairs come to
 be measured again in float64.
@@ -60,8 +60,9 @@ def padded(values: NDArray[Any], fill: float = 0.0) -> NDArray[np.float32]:
 def dot_errors(points: Points, number: Number, sign: int) -> Errors:
     """For dot products bounded from above (`sign` 1) or from below (-1)."""
     words = np.diff(points.indptr)
-    if number is np.float32:
-        return Errors(padded(sign + np.expm1((words + 6) * ROUNDING)), padded(np.full(len(words), DROPPED)))
+    if number is not np.uint16:
+        roundings = words if number is np.float32 else 1 + words * 2.0**-29  # it is then read as a float32
+        return Errors(padded(sign + np.expm1((roundings + 6) * ROUNDING)), padded(np.full(len(words), DROPPED)))
     units = words if sign > 0 else 2 * np.sqrt(words) + words / ONE
     return Errors(padded(np.full(len(words), sign * 65536 / ONE**2)), padded((units + 1) * 65536 / ONE**2))
 

@@ -1,5 +1,7 @@
 """All distances between two sets of curves."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,9 +10,11 @@ from lowbow.geometry.bounds import Bound, bound, make_bounds
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.exact import Ruler, make_ruler, mark, measure
 from lowbow.geometry.jit import compiled
-from lowbow.geometry.kinds import LARGEST_DISTANCE, Metric
+from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS, Metric
 from lowbow.geometry.metrics import Points, check_comparable, embed
 from lowbow.geometry.panel import (
+    FREQUENT,
+    Number,
     Panel,
     Stream,
     hold,
@@ -27,6 +31,16 @@ DEGREE = 7
 WIDEST = 1.6e-5
 """A pair whose bounds are further apart is measured in float64. The others get the middle."""
 
+LONG, RARE_LIKENESS = 125, 0.1
+"""Float32's bounds widen with a pair's words times its dot product. That product is guessed for each document, as its
+mass in the frequent words and a little more. Two documents that are both past `LONG` are multiplied in float64.
+"""
+
+
+class _Some(NamedTuple):
+    places: NDArray[np.int64]
+    points: Points
+
 
 def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metric = "fisher") -> NDArray[np.float32]:
     """The distance from each of `curves` to each of `other`, or to each other, within 1e-5.
@@ -37,17 +51,45 @@ def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metr
     triangle = other is None
     other = curves if other is None else other
     matrix = np.full((len(curves), len(other)), LARGEST_DISTANCE[metric], np.float32)
-    rows, columns = np.flatnonzero(np.diff(curves.indptr)), np.flatnonzero(np.diff(other.indptr))
-    if len(rows) and len(columns):
-        streamed = embed(curves[rows], metric)
-        held = streamed if triangle else embed(other[columns], metric)
-        stream = make_stream(streamed, np.float32)
-        work = make_panel(held, stream), last_postings(stream), make_ruler(held)
-        bounds = make_bounds(held, streamed, np.float32, DEGREE)
-        _scan(held, streamed, stream, *work, *bounds, triangle, LARGEST_DISTANCE[metric], rows, columns, matrix)
+    short_rows, long_rows = _short_and_long(curves, metric)
+    short_columns, long_columns = (short_rows, long_rows) if triangle else _short_and_long(other, metric)
+    _fill(matrix, short_rows, short_columns, np.float32, triangle)
+    _fill(matrix, short_rows, long_columns, np.float32, triangle)
+    _fill(matrix, long_rows, long_columns, np.float64, triangle)
     if triangle:
         np.fill_diagonal(matrix, 0)
+    else:
+        _fill(matrix, long_rows, short_columns, np.float32, triangle)
     return matrix
+
+
+def _short_and_long(curves: Curves, metric: Metric) -> list[_Some | None]:
+    words = np.diff(curves.indptr)
+    frequent = curves.values[:, len(curves.samples) // 2] * (curves.indices < FREQUENT)
+    masses = np.bincount(np.repeat(np.arange(len(words)), words), frequent, len(words))
+    long = words * (masses + RARE_LIKENESS) > LONG
+    kinds = np.flatnonzero((words > 0) & ~long), np.flatnonzero(long)
+    return [_Some(places, embed(curves[places], metric)) if len(places) else None for places in kinds]
+
+
+def _fill(matrix: NDArray[np.float32], rows: _Some | None, columns: _Some | None, number: Number, mirror: bool) -> None:
+    if rows and columns:
+        held, streamed, stream = columns.points, rows.points, make_stream(rows.points, number)
+        work = make_panel(held, stream), last_postings(stream), make_ruler(held)
+        bounds, largest = make_bounds(held, streamed, number, DEGREE), LARGEST_DISTANCE[METRICS[held.metric]]
+        _scan(
+            held,
+            streamed,
+            stream,
+            *work,
+            *bounds,
+            rows is columns,
+            mirror,
+            largest,
+            rows.places,
+            columns.places,
+            matrix,
+        )
 
 
 @compiled
@@ -61,6 +103,7 @@ def _scan(
     lower: Bound,
     upper: Bound,
     triangle: bool,
+    mirror: bool,
     largest: float,
     rows: NDArray[np.int64],
     columns: NDArray[np.int64],
@@ -87,7 +130,7 @@ def _scan(
                             mark(ruler, streamed, row, marked)
                         distance = measure(ruler, streamed, row, held, first + lane)
                     matrix[rows[row], columns[first + lane]] = distance
-                    if triangle:
+                    if mirror:
                         matrix[columns[first + lane], rows[row]] = distance
                 if marked:
                     mark(ruler, streamed, row, not marked)

@@ -1,4 +1,4 @@
-"""The panel kernel: dot products between curves at all samples at once, in float32 or in 16-bit fixed point.
+"""The panel kernel: dot products between curves at all samples at once, in floats or in 16-bit fixed point.
 
 Words are numbered by falling document frequency. A *panel* is a few documents held dense over the frequent words; a
 *stream* of other documents goes past it with the sums in registers. The rare words go through the stream's inverted
@@ -23,12 +23,14 @@ from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.metrics import Points
 from lowbow.ragged import longest_run, offsets_of
 
-Number = type[np.float32] | type[np.uint16]
+Number = type[np.float64] | type[np.float32] | type[np.uint16]
 Numbers = NDArray[Any]
 
 FREQUENT = 256
 FREQUENT_ALONE = 1024
-"""With one sample a word takes less of the cache, so more of them are dense."""
+"""With one sample a word takes less of the cache, so more of them are dense. So too in float64, which is for long
+documents.
+"""
 
 DENSE_FROM = 3
 """A further word is quicker dense if so many of a panel's documents have it. In long documents thousands do."""
@@ -94,7 +96,7 @@ def make_stream(points: Points, number: Number, fitted: bool = False) -> Stream:
     samples = len(points.weights)
     groups = -(-samples // v.LARGEST_GROUP)
     group = -(-samples // groups)
-    frequent = FREQUENT if samples > 1 else FREQUENT_ALONE
+    frequent = FREQUENT if samples > 1 and number is not np.float64 else FREQUENT_ALONE
     counts = np.bincount(points.indices, minlength=max(points.dimensions, frequent))
     if fitted:
         width = v.panel_width(group, 8 * number().itemsize)

@@ -1,4 +1,4 @@
-"""Named SIMD operations for numba, over float32 and over 16-bit fixed point.
+"""Named SIMD operations for numba, over floats and over 16-bit fixed point.
 
 All can emit LLVM's portable vectors, which LLVM maps to the registers of the CPU it compiles for. Offsets count
 elements from the start of a contiguous array, and nothing checks them.
@@ -49,7 +49,7 @@ def panel_width(group: int, bits: int) -> int:
 
 def lane_count(group: int, bits: int) -> int:
     """The length to which a group is padded where its samples are a vector's lanes: whole 128-bit units."""
-    return 1 if group == 1 else 4 if group <= 4 and bits == 32 else 8
+    return 1 if group == 1 else group + -group % (128 // bits)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -105,7 +105,7 @@ def _operand(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 
 def _bits(number: Any) -> int:
-    return 32 if number == _FLOAT else 16
+    return next(bits for bits, kind in _NUMBERS.items() if kind == number)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
@@ -205,12 +205,12 @@ def size(builder: Any, vector: Any) -> Any:
 
 @_elementwise
 def load(builder: Any, data: Any, offset: Any, like: Any) -> Any:
-    """As many numbers as `like` has, converted to its type if that is a wider one."""
+    """As many numbers as `like` has, converted to its type if that is one of floats."""
     stored = ir.VectorType(data.type.pointee, like.type.count)
     vector = builder.load(_address(builder, data, offset, stored), align=2)
     if stored == like.type:
         return vector
-    return (builder.fpext if stored.element == _FLOAT else builder.uitofp)(vector, like.type)
+    return {16: builder.uitofp, 32: builder.fpext, 64: builder.fptrunc}[_bits(stored.element)](vector, like.type)
 
 
 @_operation(lambda *_: Vector(DOUBLES, 64))
