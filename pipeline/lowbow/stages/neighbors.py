@@ -32,7 +32,7 @@ PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
 LIST_SECONDS = 1e-6
 """For each word of a document that starts with an empty list, and so has many candidates measured."""
 
-NEIGHBOR_SECONDS = 3e-6
+NEIGHBOR_SECONDS = 2e-6
 """For each of its neighbours past the tenth."""
 
 LONG_SECONDS = 3600
