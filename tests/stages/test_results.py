@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -13,13 +14,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import lowbow
 import reference
-from corpus import messages, run, tables, write
+from corpus import messages, run, tables, topical, write
 from lowbow import InputError
+from lowbow.api.verifying import verify
 from lowbow.engine.task import Tasks
 from lowbow.geometry import search
 from lowbow.geometry.blocks import Route
 from lowbow.stages import exact, lists, neighbors, sizes
 from lowbow.stages.layout import Span, one_wave, waves
+from lowbow.storage import manifests
+from lowbow.storage.parts import Part
 
 
 def awkward(count=150):
@@ -75,6 +79,51 @@ def test_neighbours_and_votes_equal_a_brute_force(queries, against, cut_small):
     scored = [row["label"] == row["predicted"] for row in expected if row["label"]]
     scores = store.status()["evaluation"]
     assert (scores["accuracy"], scores["scored"], scores["unanswered"]) == (np.mean(scored), len(scored), 1)
+
+
+@pytest.mark.parametrize(("queries", "rows"), [("all", 150), ("test", 50), ("unlabeled", 0)])
+def test_only_queries_take_room_in_the_finished_lists(queries, rows, cut_small):
+    cut_small()
+    store = lowbow.run(messages(150), "s", settings={"neighbors": {"queries": queries, "k": 20}})
+    parts = manifests.current(Path("s"))[0].parts(Path("s"), "neighbors")
+    assert [len(part.array("distance")) for part in parts] == ([25] * (rows // 25) or [0])
+    assert len(store.neighbors()) == 20 * rows
+    checked = verify(Path("s"))
+    assert (checked["sound"], checked["pairs"] > 0) == (True, rows > 0)
+
+
+def test_a_result_with_no_queries_can_be_read_and_appended_to():
+    write("data/1.parquet", messages(60))
+    store = lowbow.run("data", "s", settings={"neighbors.queries": "unlabeled"})
+    assert (len(store.doubts()), len(store.graph_distances("m00001")), store.export("neighbors", "n.csv")) == (0, 0, 0)
+    assert store.report("report.html")
+    write("data/2.parquet", {**messages(2, 1, 60), "label": ["cats", None]})
+    store = lowbow.run("data", "s", settings={"neighbors.queries": "unlabeled"})
+    assert store.neighbors()["id"].to_pylist() == ["m00061"] * 10
+
+
+def test_paths_and_doubts_start_from_the_right_documents_when_only_some_ask(cut_small):
+    cut_small()
+    columns = topical(150, topics=3)
+    columns |= {"label": [str(x) for x in columns.pop("topic")], "split": messages(150)["split"]}
+    columns["label"][90], columns["label"][91] = columns["label"][90] + "?", columns["label"][91] + "?"
+    store = lowbow.run(columns, settings={"neighbors.queries": "test"})
+    nearest = store.neighbors().filter(pc.field("id") == 90).to_pylist()[0]
+    paths = store.graph_distances(90).filter(pc.field("other_id") == nearest["neighbor_id"])
+    assert paths["distance"].to_pylist() == pytest.approx([nearest["distance"]])
+    assert store.doubts()["id"].to_pylist() == [90]
+
+
+def test_blocks_shrink_slowly_for_a_large_k_and_not_at_all_if_they_only_offer(cut_small):
+    cut_small(BLOCK_VALUES=1 << 20, BLOCK_KEYS=2000, LONG_LIST=25)
+
+    def blocks(k):
+        run(write("a.parquet", messages(300)), f"s{k}", "neighbors", neighbors__k=k, neighbors__queries="test")
+        [manifest] = manifests.current(Path(f"s{k}"))
+        laid = Part(Path(f"s{k}"), "neighbors", manifest.tasks["neighbors"][0]).facts()["blocks"]
+        return Counter("asking" if block[2] else "offering" for block in laid)
+
+    assert [blocks(k) for k in (20, 100)] == [{"asking": 1, "offering": 1}, {"asking": 3, "offering": 1}]
 
 
 @settings(max_examples=6)

@@ -47,11 +47,11 @@ def clusters_of(result: Result, max_distance: float | None) -> Places:
     clusters, _ = _join_equal(np.arange(len(thin)), alone, select(catalog, "all").text_hashes()[alone])
     crowded = []
     for part in result.parts("neighbors"):
-        start, neighbors, distances = read_lists(part)
-        near = (distances <= limit) & ~thin[start : start + len(distances), None]
+        places, neighbors, distances = read_lists(part)
+        near = (distances <= limit) & ~thin[places, None]
         rows, ranks = np.nonzero(near & ~thin[neighbors])
-        clusters = _joined(clusters, start + rows, neighbors[rows, ranks])
-        crowded.append(start + np.flatnonzero(near[:, -1]))
+        clusters = _joined(clusters, places[rows], neighbors[rows, ranks])
+        crowded.append(places[near[:, -1]])
     return _join_crowded(result, clusters, np.concatenate(crowded), limit)
 
 
@@ -133,8 +133,8 @@ def doubts(result: Result) -> Iterator[pa.Table]:
         np.append(known.is_valid().to_numpy(zero_copy_only=False), False),
     )
     for part in result.parts("neighbors"):
-        start, neighbors, _ = read_lists(part)
-        neighbors, places = np.where(labelled[neighbors], neighbors, -1), start + np.arange(len(neighbors))
+        places, neighbors, _ = read_lists(part)
+        neighbors = np.where(labelled[neighbors], neighbors, -1)
         votes, voters = vote(neighbors, sets, lists), (neighbors >= 0).sum(axis=1)
         disputed = np.setxor1d(votes.winners.pairs(), sets.take(places).pairs(), assume_unique=True)
         differs = np.isin(np.arange(len(places)), disputed >> 32)

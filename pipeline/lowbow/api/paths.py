@@ -19,10 +19,10 @@ def graph_distances(result: Result, ids: Any) -> pa.Table:
     sources, size = result.places_of([ids] if isinstance(ids, str) or not np.iterable(ids) else ids), len(result.ids)
     if len(sources) * size > MOST_PAIRS:
         raise InputError(f"That would be more than {MOST_PAIRS:,} pairs. Give {MOST_PAIRS // size:,} ids at a time.")
-    _, *lists = zip(*map(read_lists, result.parts("neighbors")), strict=True)
-    neighbors, steps = map(np.concatenate, lists)
+    places, neighbors, steps = map(np.concatenate, zip(*map(read_lists, result.parts("neighbors")), strict=True))
     rows, ranks = np.nonzero(neighbors >= 0)
-    graph = sparse.csr_array((steps[rows, ranks].astype(np.float64), (rows, neighbors[rows, ranks])), (size, size))
+    ends = places[rows], neighbors[rows, ranks]
+    graph = sparse.csr_array((steps[rows, ranks].astype(np.float64), ends), (size, size))
     lengths = sparse.csgraph.dijkstra(graph, directed=False, indices=sources)
     lengths[np.arange(len(sources)), sources] = np.inf
     rows, others = np.nonzero(np.isfinite(lengths))

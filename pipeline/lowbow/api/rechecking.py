@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lowbow.analysis import definitions
 from lowbow.api.result import Result
+from lowbow.stages.lists import read_places
 from lowbow.storage.records import Record
 
 QUERIES = 40
@@ -58,7 +59,8 @@ def _of_lists(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
         start, stop = part.facts()["start"], part.facts()["stop"]
         if not len(inside := queries[(queries >= start) & (queries < stop)]):
             continue
-        lists = zip(inside.tolist(), *(part.array(x)[inside - start] for x in ("neighbor", "distance")), strict=True)
+        rows = np.searchsorted(read_places(part), inside)
+        lists = zip(inside.tolist(), *(part.array(x)[rows] for x in ("neighbor", "distance")), strict=True)
         for place, neighbors, distances in lists:
             for rank in rng.permutation(np.flatnonzero(neighbors >= 0))[:RANKS]:
                 yield _Claim(place, int(neighbors[rank]), float(distances[rank]))

@@ -34,14 +34,14 @@ def batches(result: Result, table: str, ids: pa.Array | None = None, **options: 
 
 def _neighbors(result: Result) -> Iterator[pa.Table]:
     for part in result.parts("neighbors"):
-        start, neighbors, distances = read_lists(part)
+        places, neighbors, distances = read_lists(part)
         step = max(1, BATCH_ROWS // neighbors.shape[1])
-        for first in range(0, len(neighbors), step):
+        for first in range(0, max(1, len(neighbors)), step):  # with no queries, an empty table
             rows, ranks = np.nonzero(neighbors[first : first + step] >= 0)
             rows += first
             yield pa.table(
                 {
-                    "id": result.ids.take(start + rows),
+                    "id": result.ids.take(places[rows]),
                     "rank": (ranks + 1).astype(np.int32),
                     "neighbor_id": result.ids.take(neighbors[rows, ranks]),
                     "distance": distances[rows, ranks],

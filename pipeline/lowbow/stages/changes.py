@@ -16,7 +16,7 @@ from lowbow.geometry.ranking import distances_of, keys_of, places_of
 from lowbow.stages.catalog import places_in
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
-from lowbow.stages.lists import Found, Lists, no_lists, read_rows, write_lists
+from lowbow.stages.lists import Found, Lists, no_lists, read_places, read_rows, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -40,8 +40,7 @@ def compare(draft: Draft, earlier: Earlier, search: Search, catalog: Part) -> Re
 
     whole = earlier.search.queries.mask().copy()
     for part in earlier.lists:
-        facts = part.facts()
-        whole[facts["start"] : facts["stop"]] &= ~gone[part.array("neighbor")].any(axis=1)
+        whole[read_places(part)] &= ~gone[part.array("neighbor")].any(axis=1)
     settled = np.zeros(len(ids), bool)
     settled[kept] = whole[was[kept]] | ~search.queries.mask()[kept]
     draft.table("new", pa.table({"settled": settled}))

@@ -22,14 +22,14 @@ def plan_votes(tasks: Tasks, lists: list[Part], k: int, how: Vote, labels: Label
 
 
 def predict(draft: Draft, lists: Part, k: int, how: Vote, labels: Labels, asked: Selection) -> Record:
-    start, neighbors, distances = read_lists(lists)
-    rows, known = np.flatnonzero(asked.mask()[start : start + len(neighbors)]), labels.read()
+    places, neighbors, distances = read_lists(lists)
+    rows, known = np.flatnonzero(asked.mask()[places]), labels.read()
     voters = neighbors[rows, :k]
     there = voters >= 0
     sets = label_sets.encode(known.take(voters[there]), label_sets.classes_of(known))  # not those of the whole corpus
     voters[there] = np.arange(there.sum())
     votes = vote(voters, sets, label_sets.are_lists(known), say_of(distances[rows, :k], how))
-    return write_predictions(draft, start + rows, votes, known)
+    return write_predictions(draft, places[rows], votes, known)
 
 
 def write_predictions(draft: Draft, places: NDArray[np.int64], votes: Votes, known: pa.Array) -> Record:

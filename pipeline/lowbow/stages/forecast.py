@@ -158,17 +158,18 @@ class _Guesses:
         all_pairs = _pairs(kinds)
         pairs = all_pairs - _pairs(settled)
 
-        load = max(entries * values_per_entry(census) * budget.keys / budget.values, k)
+        keys = entries * values_per_entry(census) * budget.keys / budget.values
         blocks: list[list[int]] = []
         for old, kind in product((False, True), kinds):
             first, size = blocks[-1][1] if blocks else 0, (settled if old else unsettled)[kind]
+            load = max(keys, budget.keys_each(k, kind[0]))
             count = count_blocks(
                 ceil(size * load), size / max(1, queries.rows + against.rows), pairs, all(kind), budget
             )
             ends = sorted({first + size * x // max(1, count) for x in range(count + 1)})
             blocks += [[start, stop, *kind, old] for start, stop in pairwise(ends)]
         step = max(1, budget.keys // k)
-        gathers = [[start, start + step, []] for start in range(0, rows, step)]
+        gathers = [[start, start + step, []] for start in range(0, max(1, queries.rows), step)]
         self._cost(rows + 7 * k * queries.rows, 70 * rows)
         documents = sum(kinds.values())
         size_facts = {"documents": documents, "entries": round(documents * entries), "pairs": pairs}

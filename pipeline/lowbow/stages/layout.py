@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, product
+from math import isqrt
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -70,11 +71,18 @@ class Budget:
     keys: int
     shared_pairs: int
     shares: int  # the fewest blocks of a search with more pairs than that
+    long_list: int | None
+
+    def keys_each(self, k: int, asks: bool) -> int:
+        """The least that a document counts for. Small blocks meet often, and a meeting fills little of a long list."""
+        if not asks:
+            return min(k, 10)  # it has no list, but some numbers of its own
+        return min(k, max(isqrt(k * self.long_list), k // 4)) if self.long_list else k
 
 
 def budget(approximate: bool = False) -> Budget:
     values, shares = (sizes.SKETCHED_VALUES, 2) if approximate else (sizes.BLOCK_VALUES, 4)
-    return Budget(values, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS, shares)
+    return Budget(values, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS, shares, None if approximate else sizes.LONG_LIST)
 
 
 @dataclass(frozen=True)
@@ -98,11 +106,12 @@ class Layout:
         return np.array(self.part.table(f"block-{span.number}", [name])[name].to_numpy())
 
     def sources(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The rows whose lists some documents take."""
+        """The rows whose lists some queries take."""
         rows = np.empty_like(places)
         for number, (start, stop, _) in enumerate(self.part.facts()["gathers"]):
             if (inside := (places >= start) & (places < stop)).any():
-                rows[inside] = self.part.table(f"sources-{number}")["row"].to_numpy()[places[inside] - start]
+                queries, sources = (column.to_numpy() for column in self.part.table(f"sources-{number}"))
+                rows[inside] = sources[np.searchsorted(queries, places[inside])]
         return rows
 
     def points(self, span: Span) -> "Points":
@@ -141,7 +150,8 @@ def lay_out(
     for old, kind in product((False, True), ((True, True), (True, False), (False, True))):
         places = np.flatnonzero((asks == kind[0]) & (offers == kind[1]) & (settled == old))
         places = places[np.argsort(slots[places])]  # so that a block lies in few parts
-        load = offsets_of(np.maximum(entries[places] * np.int64(values * budget.keys) // budget.values, k))  # in keys
+        keys = entries[places] * np.int64(values * budget.keys) // budget.values
+        load = offsets_of(np.maximum(keys, budget.keys_each(k, kind[0])))
         count = count_blocks(int(load[-1]), len(places) / max(1, asks.sum() + offers.sum()), pairs, all(kind), budget)
         cuts = np.unique([0, *np.searchsorted(load, np.arange(count) * load[-1] // max(1, count)), len(places)])
         for start, stop in pairwise(cuts.tolist()):
@@ -150,13 +160,14 @@ def lay_out(
             blocks.append([first + start, first + stop, *kind, old])
             row_of[some] = np.arange(first + start, first + stop)
         first += len(places)
-    step = max(1, budget.keys // k)
+    queried, step = np.flatnonzero(queries.mask()), max(1, budget.keys // k)
     gathers: list[list[object]] = []
-    for start in range(0, len(sources), step):
-        some = row_of[sources[start : start + step]].astype(np.int64)
-        draft.table(f"sources-{len(gathers)}", pa.table({"row": some}))
+    for number, (start, stop) in enumerate(pairwise([0, *queried[step::step].tolist(), len(sources)])):
+        places = queried[number * step :][:step]
+        some = row_of[sources[places]].astype(np.int64)
+        draft.table(f"sources-{number}", pa.table({"place": places, "row": some}))
         among = np.unique(np.searchsorted([block[1] for block in blocks], some[some >= 0], "right"))
-        gathers.append([start, start + len(some), among.tolist()])
+        gathers.append([start, stop, among.tolist()])
     size = {"documents": first, "entries": int(entries[asks | offers].sum()), "pairs": pairs, "all_pairs": all_pairs}
     return {"blocks": blocks, "gathers": gathers, **size}
 

@@ -95,15 +95,14 @@ def plan_gathers(tasks: Tasks, search: Search, layout: Layout, lists: Lists) -> 
     beyond = None if search.recall is None else LARGEST_DISTANCE[search.metric]
     numbered = {span.number: found for span, found in _merged(tasks, lists, search.width, sizes.FAN_IN).items()}
     return [
-        tasks.add(gather, layout.part, number, start, [numbered[x] for x in blocks], search.width, beyond)
-        for number, (start, _, blocks) in enumerate(layout.part.facts()["gathers"])
+        tasks.add(gather, layout.part, number, [numbered[x] for x in blocks], search.width, beyond)
+        for number, (_, _, blocks) in enumerate(layout.part.facts()["gathers"])
     ]
 
 
-def gather(
-    draft: Draft, layout: Part, number: int, start: int, lists: list[Found], k: int, beyond: float | None
-) -> Record:
-    sources = layout.table(f"sources-{number}")["row"].to_numpy()
+def gather(draft: Draft, layout: Part, number: int, lists: list[Found], k: int, beyond: float | None) -> Record:
+    start, stop, _ = layout.facts()["gathers"][number]
+    places, sources = (column.to_numpy() for column in layout.table(f"sources-{number}"))
     keys = np.full((len(sources), k), NOBODY)
     for found in lists:
         inside = np.flatnonzero((sources >= found.span.start) & (sources < found.span.stop))
@@ -112,12 +111,21 @@ def gather(
         keys[distances_of(keys) >= np.float32(beyond)] = NOBODY
     draft.array("neighbor", places_of(keys))
     draft.array("distance", distances_of(keys))
-    return {"start": start, "stop": start + len(keys), "pairs": int((keys != NOBODY).sum())}
+    if len(places) < stop - start:
+        draft.array("place", places)
+    return {"start": start, "stop": stop, "rows": len(places), "pairs": int((keys != NOBODY).sum())}
 
 
-def read_lists(part: Part) -> tuple[int, NDArray[np.int32], NDArray[np.float32]]:
-    """The place of the first row, then [row, rank] neighbours (-1 for nobody) and their distances."""
-    return part.facts()["start"], part.array("neighbor"), part.array("distance")
+def read_places(part: Part) -> NDArray[np.int64]:
+    """Of the documents that have a row in a part of finished lists. They rise, and include all of its queries."""
+    facts = part.facts()
+    places = np.arange(facts["start"], facts["stop"])
+    return places if facts.get("rows", len(places)) == len(places) else part.array("place")
+
+
+def read_lists(part: Part) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The rows' places, then [row, rank] neighbours (-1 for nobody) and their distances."""
+    return read_places(part), part.array("neighbor"), part.array("distance")
 
 
 def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
@@ -127,7 +135,8 @@ def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
         facts = part.facts()
         inside = np.flatnonzero((places >= facts["start"]) & (places < facts["stop"]))
         if len(inside):
-            start, neighbors, distances = read_lists(part)
-            rows = places[inside] - start
+            listed, neighbors, distances = read_lists(part)
+            inside = inside[np.isin(places[inside], listed)]
+            rows = np.searchsorted(listed, places[inside])
             keys[inside] = keys_of(distances[rows], neighbors[rows])
     return keys

@@ -24,7 +24,7 @@ from lowbow.storage.records import Record, digest
 
 log = logging.getLogger(__name__)
 
-STAGE = Stage("neighbors", 6)
+STAGE = Stage("neighbors", 7)
 
 PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
 """What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""

@@ -35,6 +35,9 @@ RECALL_SAMPLE = 512
 BLOCK_KEYS = 1 << 20
 """Documents x k in one block, and in one part of the finished neighbours."""
 
+LONG_LIST = 256
+"""Past this k, the exact search's blocks shrink only with its root, until they hold four times as many keys."""
+
 SHARED_PAIRS = 20_000_000
 """A search with more pairs has at least four blocks, so that workers can share it."""
 
