@@ -254,3 +254,12 @@ print(store.status()["recall"] < 1, "numba.np.arraymath" in sys.modules)
 """
     said = [subprocess.check_output([sys.executable, "-c", script, store], text=True) for store in ("first", "second")]
     assert said[1] == "True False\n"
+
+
+def test_a_large_k_is_searched_exactly_and_its_warning_suggests_a_lower_one(small, monkeypatch, caplog):
+    monkeypatch.setattr(sizes, "APPROXIMATE_K", 10)
+    monkeypatch.setattr(neighbors, "LONG_SECONDS", 0)
+    write("a.parquet", topical(1500))
+    found = [run("a.parquet", neighbors__k=k, neighbors__recall=0.5, **APPROXIMATE)["search"] for k in (10, 40)]
+    assert [search["method"] for search in found] == ["approximate", "exact"]
+    assert caplog.text.count("may be much faster") == caplog.text.count("A lower neighbors.k may be much faster") == 1

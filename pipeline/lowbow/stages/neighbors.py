@@ -118,9 +118,12 @@ def _earlier(work: _Searching, kind: str, history: list[Manifest]) -> tuple[Mani
 
 
 def _worth_approximating(search: Search, layout: Layout, pairs: str = "pairs") -> bool:
-    facts = layout.part.facts()
-    worth = facts[pairs] > sizes.APPROXIMATE_FROM * facts["documents"] ** 1.5
-    return bool(search.target is not None and worth)
+    return search.target is not None and _large_enough(search, layout, pairs)
+
+
+def _large_enough(search: Search, layout: Layout, pairs: str = "pairs") -> bool:
+    facts, length = layout.part.facts(), max(1, search.width / sizes.APPROXIMATE_K)
+    return bool(facts[pairs] > sizes.APPROXIMATE_FROM * (facts["documents"] * length) ** 1.5)
 
 
 def _update(work: _Searching, earlier: Earlier, catalog: Part, found: Record) -> Record | None:
@@ -166,5 +169,7 @@ def _warn_if_long(work: _Searching, layout: Layout) -> None:
     if seconds > LONG_SECONDS:
         cores = "one core" if threads == 1 else f"{threads:,} cores"
         fix = 'neighbors.method = "approximate"' if work.search.recall is None else "A lower neighbors.recall"
+        if work.search.width > sizes.APPROXIMATE_K and not _large_enough(work.search, layout):
+            fix = f"A lower {work.stage.name}.k"
         message = "The exact search has %.1e pairs, which may take %.1f hours on %s. %s may be much faster."
         log.warning(message, facts["pairs"], seconds / 3600, cores, fix)

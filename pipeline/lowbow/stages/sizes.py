@@ -29,6 +29,9 @@ SKETCHED_VALUES = 16 << 20
 APPROXIMATE_FROM = 70
 """Pairs, over documents^1.5. The exact search of fewer is as quick."""
 
+APPROXIMATE_K = 120
+"""Past this k that number rises with k^1.5, as lists of candidates are made for a few dozen."""
+
 RECALL_SAMPLE = 512
 """Queries on which the approximate search is tuned, and as many on which its recall is measured."""
 
