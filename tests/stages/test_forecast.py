@@ -44,3 +44,9 @@ def test_the_core_hours_grow_with_k_and_with_the_samples(monkeypatch):
 
     asked = {}, {"neighbors.k": 3}, {"neighbors.k": 110}, {"curves.samples": 20}, {"curves.samples": 2}
     assert list(map(hours, asked)) == pytest.approx([2, 2, 12, 8, 2])
+
+
+def test_a_workers_memory_counts_long_lists():
+    write("a.parquet", {"text": [f"a{row % 50} b{row % 41}" for row in range(1000)]})
+    plans = [dry_run(load_job("a.parquet", {"neighbors.k": k}), None, False) for k in (10, 1000)]
+    assert plans[1]["worker_memory_bytes"] - plans[0]["worker_memory_bytes"] > 8 * 1000 * 1000

@@ -61,7 +61,7 @@ def dot_errors(points: Points, number: Number, sign: int) -> Errors:
     """For dot products bounded from above (`sign` 1) or from below (-1)."""
     words = np.diff(points.indptr)
     if number is not np.uint16:
-        roundings = words if number is np.float32 else 1 + words * 2.0**-29  # it is then read as a float32
+        roundings = words if number is np.float32 else 1 + words * 2.0**-29  # a float64 sum is read as a float32
         return Errors(padded(sign + np.expm1((roundings + 6) * ROUNDING)), padded(np.full(len(words), DROPPED)))
     units = words if sign > 0 else 2 * np.sqrt(words) + words / ONE
     return Errors(padded(np.full(len(words), sign * 65536 / ONE**2)), padded((units + 1) * 65536 / ONE**2))

@@ -73,23 +73,13 @@ def _short_and_long(curves: Curves, metric: Metric) -> list[_Some | None]:
 
 
 def _fill(matrix: NDArray[np.float32], rows: _Some | None, columns: _Some | None, number: Number, mirror: bool) -> None:
+    """Write the distances of some rows and columns, and with `mirror` those across the diagonal too."""
     if rows and columns:
         held, streamed, stream = columns.points, rows.points, make_stream(rows.points, number)
         work = make_panel(held, stream), last_postings(stream), make_ruler(held)
         bounds, largest = make_bounds(held, streamed, number, DEGREE), LARGEST_DISTANCE[METRICS[held.metric]]
-        _scan(
-            held,
-            streamed,
-            stream,
-            *work,
-            *bounds,
-            rows is columns,
-            mirror,
-            largest,
-            rows.places,
-            columns.places,
-            matrix,
-        )
+        target = largest, rows.places, columns.places, matrix
+        _scan(held, streamed, stream, *work, *bounds, rows is columns, mirror, *target)
 
 
 @compiled

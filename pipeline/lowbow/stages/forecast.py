@@ -200,7 +200,7 @@ class _Guesses:
         self.seconds += exact_seconds(layout, k, pairs, [] if block in self._met else [resident])
         self._met.add(block)
         values = (len(resident) + max(map(len, partners))) * layout.entries() * values_per_entry(layout.census)
-        self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES))
+        self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES) + 48 * len(resident) * max(0, k - sizes.LONG_LIST))
 
     def merge(self, found: Found, width: int) -> None:
         self._cost(8 * width * len(found.span))
