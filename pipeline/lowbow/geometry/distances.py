@@ -76,10 +76,10 @@ def _fill(matrix: NDArray[np.float32], rows: _Some | None, columns: _Some | None
     """Write the distances of some rows and columns, and with `mirror` those across the diagonal too."""
     if rows and columns:
         held, streamed, stream = columns.points, rows.points, make_stream(rows.points, number)
-        work = make_panel(held, stream), last_postings(stream), make_ruler(held)
-        bounds, largest = make_bounds(held, streamed, number, DEGREE), LARGEST_DISTANCE[METRICS[held.metric]]
-        target = largest, rows.places, columns.places, matrix
-        _scan(held, streamed, stream, *work, *bounds, rows is columns, mirror, *target)
+        panel, cursors, ruler = make_panel(held, stream), last_postings(stream), make_ruler(held)
+        lower, upper = make_bounds(held, streamed, number, DEGREE)
+        target = LARGEST_DISTANCE[METRICS[held.metric]], rows.places, columns.places, matrix
+        _scan(held, streamed, stream, panel, cursors, ruler, lower, upper, rows is columns, mirror, *target)
 
 
 @compiled
