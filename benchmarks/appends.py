@@ -3,6 +3,7 @@
 python benchmarks/appends.py [ROUNDS]
 """
 
+import gc
 import shutil
 import sys
 import tempfile
@@ -59,6 +60,7 @@ def a_year(texts: pa.Array, rounds: int, first: int = 20_000, nightly: int = 50)
             ("", 10),
         ):
             for store in "fresh", "aged":
+                gc.collect()  # a full collection takes as long as an idle run, and may keep falling on one store
                 started = time.perf_counter()
                 lowbow.run("corpus", store, settings={"neighbors.k": k})
                 times.setdefault((work, store), []).append(time.perf_counter() - started)
