@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lowbow.analysis import definitions
 from lowbow.api.result import Result
-from lowbow.stages.lists import read_places
+from lowbow.stages.lists import read_lists
 from lowbow.storage.records import Record
 
 QUERIES = 40
@@ -59,8 +59,9 @@ def _of_lists(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
         start, stop = part.facts()["start"], part.facts()["stop"]
         if not len(inside := queries[(queries >= start) & (queries < stop)]):
             continue
-        rows = np.searchsorted(read_places(part), inside)
-        lists = zip(inside.tolist(), *(part.array(x)[rows] for x in ("neighbor", "distance")), strict=True)
+        places, *arrays = read_lists(part)
+        rows = np.searchsorted(places, inside)
+        lists = zip(inside.tolist(), *(array[rows] for array in arrays), strict=True)
         for place, neighbors, distances in lists:
             for rank in rng.permutation(np.flatnonzero(neighbors >= 0))[:RANKS]:
                 yield _Claim(place, int(neighbors[rank]), float(distances[rank]))

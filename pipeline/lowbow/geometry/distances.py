@@ -53,13 +53,12 @@ def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metr
     matrix = np.full((len(curves), len(other)), LARGEST_DISTANCE[metric], np.float32)
     short_rows, long_rows = _short_and_long(curves, metric)
     short_columns, long_columns = (short_rows, long_rows) if triangle else _short_and_long(other, metric)
-    _fill(matrix, short_rows, short_columns, np.float32, triangle)
-    _fill(matrix, short_rows, long_columns, np.float32, triangle)
-    _fill(matrix, long_rows, long_columns, np.float64, triangle)
+    _fill(matrix, short_rows, [short_columns, long_columns], np.float32, triangle)
+    _fill(matrix, long_rows, [long_columns], np.float64, triangle)
     if triangle:
         np.fill_diagonal(matrix, 0)
     else:
-        _fill(matrix, long_rows, short_columns, np.float32, triangle)
+        _fill(matrix, long_rows, [short_columns], np.float32, triangle)
     return matrix
 
 
@@ -72,10 +71,15 @@ def _short_and_long(curves: Curves, metric: Metric) -> list[_Some | None]:
     return [_Some(places, embed(curves[places], metric)) if len(places) else None for places in kinds]
 
 
-def _fill(matrix: NDArray[np.float32], rows: _Some | None, columns: _Some | None, number: Number, mirror: bool) -> None:
-    """Write the distances of some rows and columns, and with `mirror` those across the diagonal too."""
-    if rows and columns:
-        held, streamed, stream = columns.points, rows.points, make_stream(rows.points, number)
+def _fill(
+    matrix: NDArray[np.float32], rows: _Some | None, groups: list[_Some | None], number: Number, mirror: bool
+) -> None:
+    """Write the distances of some rows to groups of columns, and with `mirror` those across the diagonal too."""
+    if not rows or not any(groups):
+        return
+    streamed, stream = rows.points, make_stream(rows.points, number)
+    for columns in filter(None, groups):
+        held = columns.points
         panel, cursors, ruler = make_panel(held, stream), last_postings(stream), make_ruler(held)
         lower, upper = make_bounds(held, streamed, number, DEGREE)
         target = LARGEST_DISTANCE[METRICS[held.metric]], rows.places, columns.places, matrix
