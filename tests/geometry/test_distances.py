@@ -29,6 +29,14 @@ def half_long(monkeypatch):
     monkeypatch.setattr(distances, "LONG", 15)
 
 
+@pytest.fixture
+def rulers(monkeypatch):
+    """They count the pairs that are measured alone."""
+    made, make_ruler = [], distances.make_ruler
+    monkeypatch.setattr(distances, "make_ruler", lambda points: made.append(make_ruler(points)) or made[-1])
+    return made
+
+
 @pytest.mark.parametrize("smoothing", [0, 1e-9, 1e-4, 1])
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_metric_follows_its_definition(metric, smoothing, half_long):
@@ -66,12 +74,16 @@ def test_an_entry_does_not_depend_on_the_documents_around_it(longest):
 
 
 @pytest.mark.parametrize("weighting", ["idf", "none"])
-def test_long_documents_are_not_measured_pair_by_pair(weighting, monkeypatch):
-    rulers, make_ruler = [], distances.make_ruler
-    monkeypatch.setattr(distances, "make_ruler", lambda points: rulers.append(make_ruler(points)) or rulers[-1])
+def test_long_documents_are_not_measured_pair_by_pair(weighting, rulers):
     curves = vectorize(texts(40, words=6000, longest=12_000), weighting=weighting)
     assert_right(curves)
     assert 40 <= sum(ruler.uses[0] for ruler in rulers) < 200  # of 820 pairs, 40 are a document and itself
+
+
+@pytest.mark.parametrize("samples", [100, 1000])
+def test_many_samples_are_not_measured_pair_by_pair(samples, rulers):
+    assert_right(vectorize(texts(40), samples=samples))
+    assert 40 <= sum(ruler.uses[0] for ruler in rulers) < 200
 
 
 def test_documents_that_share_only_their_start_are_still_accurate():

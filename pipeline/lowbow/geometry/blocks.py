@@ -93,7 +93,7 @@ def search_leg(held: Block, streamed: Block, k: int, leg: Leg, share: int = 0, s
     if route.screening:
         screen = make_screen(held.summary(route.number), streamed.summary(route.number), route.number)
     else:
-        bounds = make_bounds(held.points, streamed.points, route.number, DEGREE)
+        bounds = make_bounds(held.points, streamed.points, route.number, DEGREE, compensated=False)
         if held.points.unit and len(held.points.weights) == 1:
             screen = make_gates(held.points, streamed.points, route.number)
     points, stream, ruler = held.multiplied(route), streamed.stream(route), make_ruler(held.points)

@@ -67,14 +67,18 @@ def dot_errors(points: Points, number: Number, sign: int) -> Errors:
     return Errors(padded(np.full(len(words), sign * 65536 / ONE**2)), padded((units + 1) * 65536 / ONE**2))
 
 
-def make_bounds(held: Points, streamed: Points, number: Number, degree: int) -> tuple[Bound, Bound]:
-    """The lower and the upper bound. A polynomial of higher `degree` makes Fisher's tighter and slower."""
+def make_bounds(held: Points, streamed: Points, number: Number, degree: int, compensated: bool) -> tuple[Bound, Bound]:
+    """The lower and the upper bound, for `bound` or else for `compensated_bound`.
+
+    A polynomial of higher `degree` makes Fisher's tighter and slower.
+    """
     if held.metric == FISHER:
         coefficients, slack = arcsine(degree)
     else:
         coefficients, slack = np.zeros(degree + 1), 0.0
         coefficients[0] = sqrt(2) if held.metric == EUCLIDEAN else 1.0
-    slack += (len(held.weights) + 18) * ROUNDING  # the arithmetic of `bound`, the lengths, and the exact distance
+    slack += (3 if compensated else len(held.weights)) * ROUNDING  # the sum over the samples
+    slack += 18 * ROUNDING  # each of its terms, the lengths, and the exact distance
 
     def make(direction: int) -> Bound:
         weights = (held.weights * (1 + direction * slack)).astype(np.float32)
@@ -108,15 +112,30 @@ def pair_errors(held: Errors, streamed: Errors, first: int, row: int, like: Any)
 
 
 @inlined
+def _at_sample(which: Bound, dots: Numbers, lane: int, first: int, row: int, sample: int, like: Any) -> Any:
+    coefficients, _, root, direction, held, streamed = which
+    factors, slips = pair_errors(held.errors, streamed.errors, first, row, like)
+    mine = v.load(held.half_norms, sample * held.half_norms.shape[1] + first, like)
+    norms = mine + streamed.half_norms[sample, row] + slips * direction
+    h = v.maximum(v.multiply_add(v.load(dots, sample * dots.shape[1] + lane, like), factors * direction, norms), 0.0)
+    return v.polynomial(coefficients, h) * (v.square_root(h) if root else h)
+
+
+@inlined
 def bound(which: Bound, dots: Numbers, lane: int, first: int, row: int, like: Any) -> Any:
     """One bound on the distances from the streamed `row` to the held documents from `first`, which is in `lane`, on."""
-    coefficients, weights, root, direction, held, streamed = which
-    factors, slips = pair_errors(held.errors, streamed.errors, first, row, like)
-    factors, slips, total = factors * direction, slips * direction, like
-    for sample in range(len(weights)):
-        mine = v.load(held.half_norms, sample * held.half_norms.shape[1] + first, like)
-        norms = mine + streamed.half_norms[sample, row] + slips
-        h = v.maximum(v.multiply_add(v.load(dots, sample * dots.shape[1] + lane, like), factors, norms), 0.0)
-        distance = v.polynomial(coefficients, h) * (v.square_root(h) if root else h)
-        total = v.multiply_add(distance, weights[sample], total)
+    total = like
+    for sample in range(len(which.weights)):
+        total = v.multiply_add(_at_sample(which, dots, lane, first, row, sample, like), which.weights[sample], total)
+    return total
+
+
+@inlined
+def compensated_bound(which: Bound, dots: Numbers, first: int, row: int, like: Any) -> Any:
+    """The same from the first lane on, by Kahan's sum, whose error does not grow with the number of samples."""
+    total = lost = like
+    for sample in range(len(which.weights)):
+        term = v.multiply_add(_at_sample(which, dots, 0, first, row, sample, like), which.weights[sample], lost)
+        before, total = total, total + term
+        lost = term - (total - before)
     return total

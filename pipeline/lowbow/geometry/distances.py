@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry import vectors as v
-from lowbow.geometry.bounds import Bound, bound, make_bounds
+from lowbow.geometry.bounds import Bound, compensated_bound, make_bounds
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.exact import Ruler, make_ruler, mark, measure
 from lowbow.geometry.jit import compiled
@@ -81,7 +81,7 @@ def _fill(
     for columns in filter(None, groups):
         held = columns.points
         panel, cursors, ruler = make_panel(held, stream), last_postings(stream), make_ruler(held)
-        lower, upper = make_bounds(held, streamed, number, DEGREE)
+        lower, upper = make_bounds(held, streamed, number, DEGREE, compensated=True)
         target = LARGEST_DISTANCE[METRICS[held.metric]], rows.places, columns.places, matrix
         _scan(held, streamed, stream, panel, cursors, ruler, lower, upper, rows is columns, mirror, *target)
 
@@ -112,8 +112,8 @@ def _scan(
             multiply_rare(panel, rare, stream, start, stop)
             for row in range(start, stop):
                 multiply_frequent(panel, stream, start, row)
-                lowers = bound(lower, panel.dots, 0, first, row, like)
-                uppers = bound(upper, panel.dots, 0, first, row, like)
+                lowers = compensated_bound(lower, panel.dots, first, row, like)
+                uppers = compensated_bound(upper, panel.dots, first, row, like)
                 tight, marked = v.at_most(uppers - lowers, WIDEST), False
                 v.store(panel.bounds, 0, v.minimum((lowers + uppers) * 0.5, largest))
                 for lane in range(min(width, len(columns) - first)):

@@ -16,7 +16,7 @@ from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of, present
 from lowbow.storage.records import Record
 
-STAGE = Stage("distances", 3)
+STAGE = Stage("distances", 4)
 
 
 @dataclass(frozen=True)
