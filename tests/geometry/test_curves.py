@@ -11,7 +11,7 @@ import reference
 from lowbow import LowbowVectorizer, pairwise_distances
 from lowbow.geometry import curves as module
 from lowbow.geometry.curves import build_curves
-from lowbow.geometry.kernels import Sample, even_samples
+from lowbow.geometry.kernels import Sample, even_samples, token_weights
 
 WORDS = 6
 documents = st.lists(st.integers(0, WORDS - 1), min_size=1, max_size=40)
@@ -102,3 +102,14 @@ def test_batches_change_no_bit(monkeypatch):
 def test_rows_are_chosen_as_in_numpy(rows):
     curves = build([[0, 1], [], [2, 2, 3], [4]], even_samples("beta", 0.2, 2, "midpoints"))
     assert_array_equal(curves[rows].toarray(), curves.toarray()[rows].reshape(-1, 2, WORDS))
+
+
+@pytest.mark.parametrize("sigma", [1e-300, 1e-3, 0.05, 0.2, 3, 1e300])
+@pytest.mark.parametrize("mu", [0, 0.003, 0.37, 1])
+def test_beta_weights_of_long_documents_are_the_integrals(mu, sigma):
+    sample, lengths = Sample("beta", mu, sigma, 1), [1, 2, 30, 31, 32, 55, 56, 700, 20_000, 3]
+    law = stats.beta(1 + mu / sigma, 1 + (1 - mu) / sigma)
+    together = token_weights(sample, np.array(lengths))
+    expected = np.concatenate([np.diff(law.cdf(np.arange(length + 1) / length)) for length in lengths])
+    assert_allclose(together, expected, rtol=1e-8, atol=1e-14)
+    assert_array_equal(together, np.concatenate([token_weights(sample, np.array([length])) for length in lengths]))

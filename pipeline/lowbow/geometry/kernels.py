@@ -58,22 +58,20 @@ def token_weights(sample: Sample, lengths: NDArray[np.int64], erf: Elementwise |
     """
     if sample.sigma == inf:
         return np.ones(lengths.sum())
+    if sample.kernel == "beta":
+        from lowbow.geometry.beta import beta_weights  # which loads SciPy
+
+        weights = beta_weights(sample.mu / sample.sigma, (1 - sample.mu) / sample.sigma, lengths)
+    else:
+        weights = _gaussian_weights(sample, lengths, erf or import_module("scipy.special").erf)
+    return np.maximum(weights, 0.0)  # rounding can make a far tail step backwards by 1e-16
+
+
+def _gaussian_weights(sample: Sample, lengths: NDArray[np.int64], erf: Elementwise) -> NDArray[np.float64]:
     ends = np.cumsum(lengths + 1)
     edges = np.arange((lengths + 1).sum(), dtype=np.float64) - np.repeat(ends - lengths - 1, lengths + 1)
     edges /= np.repeat(lengths, lengths + 1)
-    weights = np.diff(_distribution(sample, edges, erf))
-    # Rounding can make a far tail step backwards by 1e-16.
-    return np.maximum(np.delete(weights, ends[:-1] - 1), 0.0)
-
-
-def _distribution(sample: Sample, edges: NDArray[np.float64], erf: Elementwise | None) -> NDArray[np.float64]:
-    """The kernel's distribution function, up to a shift and a factor."""
-    mu, sigma = sample.mu, sample.sigma
-    if sample.kernel == "beta":
-        from scipy import special
-
-        return np.asarray(special.betainc(1 + mu / sigma, 1 + (1 - mu) / sigma, edges))
     # erf is centred on zero, so that a wide kernel's small steps keep their digits.
-    values = (edges - mu) / min(sigma, 1e9) / sqrt(2)
-    (erf or import_module("scipy.special").erf)(values, values)
-    return np.asarray(values)
+    values = (edges - sample.mu) / min(sample.sigma, 1e9) / sqrt(2)
+    erf(values, values)
+    return np.delete(np.diff(values), ends[:-1] - 1)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from lowbow.geometry.metrics import Points
     from lowbow.job.schema import CurveSettings
 
-STAGE = Stage("curves", 2)
+STAGE = Stage("curves", 3)
 
 REASONS = ("null text", "no tokens", "no known tokens")
 
