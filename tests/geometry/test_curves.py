@@ -104,12 +104,19 @@ def test_rows_are_chosen_as_in_numpy(rows):
     assert_array_equal(curves[rows].toarray(), curves.toarray()[rows].reshape(-1, 2, WORDS))
 
 
-@pytest.mark.parametrize("sigma", [1e-300, 1e-3, 0.05, 0.2, 3, 1e300])
-@pytest.mark.parametrize("mu", [0, 0.003, 0.37, 1])
-def test_beta_weights_of_long_documents_are_the_integrals(mu, sigma):
-    sample, lengths = Sample("beta", mu, sigma, 1), [1, 2, 30, 31, 32, 55, 56, 700, 20_000, 3]
-    law = stats.beta(1 + mu / sigma, 1 + (1 - mu) / sigma)
+@pytest.mark.parametrize("kernel", ["gaussian", "beta"])
+@pytest.mark.parametrize("sigma", [1e-300, 1e-5, 1e-3, 0.05, 0.2, 3, 1e6])
+@pytest.mark.parametrize("mu", [0, 0.003, 0.37, 0.5, 1])
+def test_token_weights_are_the_integrals_at_any_length(mu, sigma, kernel):
+    sample, lengths = Sample(kernel, mu, sigma, 1), [1, 2, 3, 30, 31, 44, 62, 65, 81, 129, 460, 30_000, 3]
     together = token_weights(sample, np.array(lengths))
-    expected = np.concatenate([np.diff(law.cdf(np.arange(length + 1) / length)) for length in lengths])
-    assert_allclose(together, expected, rtol=1e-8, atol=1e-14)
-    assert_array_equal(together, np.concatenate([token_weights(sample, np.array([length])) for length in lengths]))
+    for length, weights in zip(lengths, np.split(together, np.cumsum(lengths)[:-1]), strict=True):
+        assert_array_equal(weights, token_weights(sample, np.array([length])))
+        expected = reference.token_weights(length, mu, sigma, kernel)
+        assert_allclose(weights / weights.sum(), expected, rtol=1e-8 if sigma < 10 else 1e-4, atol=1e-14)
+
+
+def test_a_point_between_two_tokens_weighs_both():
+    for edge in range(1, 100):  # 0.29 * 100 is below 29, and 0.07 * 100 above 7
+        weights = token_weights(Sample("gaussian", edge / 100, 1e-300, 1), np.array([100]))
+        assert_array_equal(weights / weights.sum(), np.isin(np.arange(100), [edge - 1, edge]) / 2)

@@ -40,4 +40,4 @@ def _by_distribution(
     ends = special.betainc(1 + p, 1 + q, (middles + 0.5) / sizes)
     starts, firsts = np.roll(ends, 1), np.diff(middles, prepend=np.inf) != 1
     starts[firsts] = special.betainc(1 + p, 1 + q, (middles[firsts] - 0.5) / sizes[firsts])
-    return np.asarray(ends - starts)
+    return np.asarray(np.maximum(ends - starts, 0.0))  # rounding can make a far tail step backwards

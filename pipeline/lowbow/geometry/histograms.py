@@ -1,6 +1,5 @@
 """Add up each document's weighted tokens, word by word and sample by sample."""
 
-from math import erf
 from typing import Any
 
 import numpy as np
@@ -27,15 +26,9 @@ def histograms(
     weights, masses = word_weights[indices], np.zeros(np.diff(indptr).max(initial=0))
     values = np.empty((len(indices), len(samples)), np.float32)
     for column, sample in enumerate(samples):
-        table = token_weights(sample, distinct, _erf)
+        table = token_weights(sample, distinct)
         _add(offsets, places, table, in_table, indptr, weights, masses, values, column)
     return indptr, indices, values
-
-
-@compiled
-def _erf(values: NDArray[np.float64], results: NDArray[np.float64]) -> None:
-    for place in range(len(values)):
-        results[place] = erf(values[place])
 
 
 def _distinct(offsets: NDArray[np.int64], tokens: NDArray[np.int32], words: int) -> tuple[Any, Any]:

@@ -1,9 +1,7 @@
 """Smoothing kernels: where a curve is sampled, and how much each token weighs there."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from importlib import import_module
-from math import inf, sqrt
+from math import inf
 from typing import Literal
 
 import numpy as np
@@ -11,8 +9,6 @@ from numpy.typing import NDArray
 
 Kernel = Literal["gaussian", "beta"]
 Positions = Literal["midpoints", "endpoints"]
-Elementwise = Callable[[NDArray[np.float64], NDArray[np.float64]], object]
-"""It takes values, and the array for their results."""
 
 
 @dataclass(frozen=True)
@@ -50,28 +46,17 @@ def distinct_samples(samples: tuple[Sample, ...]) -> dict[int, Sample]:
     return dict(sorted(distinct.items()))
 
 
-def token_weights(sample: Sample, lengths: NDArray[np.int64], erf: Elementwise | None = None) -> NDArray[np.float64]:
+def token_weights(sample: Sample, lengths: NDArray[np.int64]) -> NDArray[np.float64]:
     """The kernel's integral over each token of a document of each length, one document after another.
 
     Token i of N weighs F(i / N) - F((i - 1) / N), up to a factor that is the same for the whole document.
-    A caller that has an `erf` of its own saves the import of SciPy's.
     """
     if sample.sigma == inf:
         return np.ones(lengths.sum())
     if sample.kernel == "beta":
         from lowbow.geometry.beta import beta_weights  # which loads SciPy
 
-        weights = beta_weights(sample.mu / sample.sigma, (1 - sample.mu) / sample.sigma, lengths)
-    else:
-        weights = _gaussian_weights(sample, lengths, erf or import_module("scipy.special").erf)
-    return np.maximum(weights, 0.0)  # rounding can make a far tail step backwards by 1e-16
+        return beta_weights(sample.mu / sample.sigma, (1 - sample.mu) / sample.sigma, lengths)
+    from lowbow.geometry.gaussian import gaussian_weights  # which loads numba
 
-
-def _gaussian_weights(sample: Sample, lengths: NDArray[np.int64], erf: Elementwise) -> NDArray[np.float64]:
-    ends = np.cumsum(lengths + 1)
-    edges = np.arange((lengths + 1).sum(), dtype=np.float64) - np.repeat(ends - lengths - 1, lengths + 1)
-    edges /= np.repeat(lengths, lengths + 1)
-    # erf is centred on zero, so that a wide kernel's small steps keep their digits.
-    values = (edges - sample.mu) / min(sample.sigma, 1e9) / sqrt(2)
-    erf(values, values)
-    return np.delete(np.diff(values), ends[:-1] - 1)
+    return gaussian_weights(sample.mu, sample.sigma, lengths)
