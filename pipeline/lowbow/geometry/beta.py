@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from lowbow.ragged import spans
+
 RULE = np.array([367, -5058, 57249, 862564, 57249, -5058, 367]) / 967680
 """It integrates polynomials of up to the seventh degree exactly."""
 
@@ -21,7 +23,7 @@ MARGIN = 3
 def beta_weights(p: float, q: float, lengths: NDArray[np.int64]) -> NDArray[np.float64]:
     """For the density proportional to t^p (1 - t)^q, and a document of each length, one after another."""
     sizes = np.repeat(lengths.astype(np.float64), lengths)
-    before = np.arange(0.5, len(sizes)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    before = spans(np.zeros_like(lengths), lengths).astype(np.float64) + 0.5
     after = sizes - before
     steep = np.flatnonzero((p + MARGIN) / before + (q + MARGIN) / after > STEEPEST)
     if len(steep) == len(sizes):
