@@ -104,6 +104,14 @@ def test_rows_are_chosen_as_in_numpy(rows):
     assert_array_equal(curves[rows].toarray(), curves.toarray()[rows].reshape(-1, 2, WORDS))
 
 
+@pytest.mark.parametrize("rows", [2, [2], np.array([2, 3]), [False, False, True, False], [3, 0]])
+def test_a_few_chosen_rows_do_not_keep_the_others_in_memory(rows):
+    curves = build([[0, 1], [], [2, 2, 3], [4]], even_samples("beta", 0.2, 2, "midpoints"))
+    chosen = curves[rows]
+    assert not np.may_share_memory(chosen.indices, curves.indices)
+    assert not np.may_share_memory(chosen.values, curves.values)
+
+
 @pytest.mark.parametrize("kernel", ["gaussian", "beta"])
 @pytest.mark.parametrize("sigma", [1e-300, 1e-5, 1e-3, 0.05, 0.2, 3, 1e6])
 @pytest.mark.parametrize("mu", [0, 0.003, 0.37, 0.5, 1])

@@ -56,6 +56,8 @@ class Curves:
         if len(starts) and np.array_equal(starts[1:], (starts + lengths)[:-1]):
             run = slice(starts[0], starts[-1] + lengths[-1])
             indices, values = self.indices[run], self.values[run]
+            if not isinstance(rows, slice) and len(starts) < len(self):  # a view would keep the other rows in memory
+                indices, values = indices.copy(), values.copy()
         else:
             entries = spans(starts, lengths)
             indices, values = self.indices[entries], self.values.take(entries, axis=0)
