@@ -1,4 +1,4 @@
-"""Time and memory on generated corpora: two sizes, and shapes that are hard on a pipeline. Two Dask workers.
+"""Time and memory on generated corpora: several sizes, and shapes that are hard on a pipeline. Two Dask workers.
 
 python benchmarks/scale.py [NAME]...
 """
@@ -93,6 +93,7 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "1m": (lambda: documents(1_000_000), []),
     "100k-approximate": (lambda: documents(100_000), APPROXIMATE),
     "1m-approximate": (lambda: documents(1_000_000), APPROXIMATE),
+    "3m-approximate": (lambda: documents(3_000_000), APPROXIMATE),
     "tiny-files": (tiny_files, []),
     "one-row-group": (one_row_group, ["--until", "curves"]),
     "long-document": (long_document, []),
