@@ -144,8 +144,8 @@ def measure(name: str) -> None:
         started = time.perf_counter()
         pq.read_table("corpus")
         print(f"  pyarrow's read_table alone: {time.perf_counter() - started:.1f} s")
-    if name.startswith("1m"):
-        projection.report(Path("store").absolute(), [10, 100])
+    if name.startswith(("1m", "3m")):
+        projection.report(Path("store").absolute(), [3, 10, 100] if name.startswith("1m") else [])
     if make is one_row_group:
         kill_part_way(options)
         report(f"{name}, resumed after SIGKILL", *launch(*RUN, *options, fresh=False))
