@@ -12,7 +12,7 @@ from pathlib import Path
 import corpora
 from commands import write
 from passages import passages
-from timing import launch, machine, receipts
+from timing import launch, launch_compiled, machine, receipts
 
 SEARCHING = {"search_blocks", "guess_radii", "complete_lists"}
 
@@ -22,7 +22,7 @@ def compare(name: str, *arguments: object) -> None:
     command = "-m", "lowbow", "run", *arguments, "--store", "store", "--workers", 2, "--json"
     launch(*command, "--dry-run")
     guess = json.loads(Path("out").read_text())
-    _, worker = launch(*command)
+    _, worker = launch_compiled(*command)
     real = {
         "tasks_to_run": len(receipts()),
         "pairs": sum(x["facts"]["pairs"] for x in receipts() if x["task"] == "lay_out"),
@@ -36,11 +36,9 @@ def compare(name: str, *arguments: object) -> None:
 if __name__ == "__main__":
     print(f"{machine()}\nEach estimate over the real figure")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        file, approximate = write(passages()), ("--set", "neighbors.method=approximate")
-        for options in (), approximate:  # compile
-            launch("-m", "lowbow", "run", file, "--store", "store", *options)
+        file = write(passages())
         for corpus in corpora.FILES:
             compare(corpus, corpora.path(corpus))
         compare("20 Newsgroups, k = 1000", corpora.path("20 Newsgroups"), "--set", "neighbors.k=1000")
         compare("Passages", file)
-        compare("Passages, approximate", file, *approximate)
+        compare("Passages, approximate", file, "--set", "neighbors.method=approximate")

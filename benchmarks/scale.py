@@ -24,7 +24,7 @@ from numpy.typing import NDArray
 
 import projection
 from lowbow.ragged import offsets_of
-from timing import launch, machine, receipts
+from timing import launch, launch_compiled, machine, receipts
 
 WORDS, TOPICS = 200_000, 2000
 
@@ -136,16 +136,15 @@ def measure(name: str) -> None:
     Path("corpus").mkdir()
     make()
     os.sync()  # or the run's first fsync would wait for the corpus
-    peaks = launch(*RUN, *options)
-    if "Compiling" in Path("log").read_text():  # this input is the first to need some form of the kernel
-        peaks = launch(*RUN, *options)
-    report(name, *peaks)
+    report(name, *launch_compiled(*RUN, *options))
     if make is tiny_files:
         started = time.perf_counter()
         pq.read_table("corpus")
         print(f"  pyarrow's read_table alone: {time.perf_counter() - started:.1f} s")
     if name.startswith(("1m", "3m")):
         projection.report(Path("store").absolute(), [3, 10, 100] if name.startswith("1m") else [])
+        peak, _ = launch_compiled("-m", "lowbow", "report", "store", "report.html", fresh=False)
+        print(f"  its report, which reads a few curves from every part: {peak / 1e6:,.0f} MB")
     if make is one_row_group:
         kill_part_way(options)
         report(f"{name}, resumed after SIGKILL", *launch(*RUN, *options, fresh=False))

@@ -54,6 +54,12 @@ def launch(*arguments: object, fresh: bool = True, watched: bool = True, **envir
     return peaks[True], peaks[False]
 
 
+def launch_compiled(*arguments: object, fresh: bool = True) -> tuple[int, int]:
+    """Launch once more if this input was the first to need some form of the kernel."""
+    peaks = launch(*arguments, fresh=fresh)
+    return launch(*arguments, fresh=fresh) if "Compiling" in Path("log").read_text() else peaks
+
+
 def receipts() -> list[dict[str, Any]]:
     return [json.loads(path.read_text()) for path in Path("store").glob("receipts/*/*.json")]
 
