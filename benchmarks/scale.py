@@ -67,6 +67,13 @@ def one_row_group() -> None:
     write("all", texts, row_group_size=len(texts), compression="none")
 
 
+def embeddings() -> None:
+    texts = generate(100_000)
+    vectors = pa.FixedSizeListArray.from_arrays(np.random.default_rng(0).random(1536 * len(texts), np.float32), 1536)
+    table = pa.table({"text": texts, "embedding": vectors})
+    pq.write_table(table, "corpus/all.parquet", row_group_size=1000, use_dictionary=False)
+
+
 def long_document() -> None:
     write("a", generate(1000))
     write("b", generate(1, length=8_500_000))
@@ -96,6 +103,7 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "3m-approximate": (lambda: documents(3_000_000), APPROXIMATE),
     "tiny-files": (tiny_files, []),
     "one-row-group": (one_row_group, ["--until", "curves"]),
+    "embeddings": (embeddings, []),
     "long-document": (long_document, []),
     "identical": (identical, []),
     "form-letters": (form_letters, []),

@@ -4,13 +4,14 @@ import os
 import uuid
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import lowbow
-from corpus import messages, run, tables, write
+from corpus import messages, run, tables, worked, write
 from lowbow import InputError
 from lowbow.storage import files, parquet, rows, sources
 
@@ -261,6 +262,37 @@ def test_a_frame_may_have_other_columns_of_any_kind():
     with pytest.raises(InputError, match=r'^the table has no column "text"\. It has: body'):
         lowbow.run({"body": ["a"]})
     assert not Path("corpus.lowbow/table.parquet").exists()
+
+
+def with_embeddings(columns):
+    vectors = np.random.default_rng(0).random((len(columns["id"]), 200))
+    return {"embedding": list(vectors), "meta": [{"text": str(x)} for x in vectors], **columns}
+
+
+@pytest.mark.parametrize("name", ["text", " Text"])
+def test_columns_that_are_not_read_make_no_more_tasks(name, cut_small):
+    cut_small()
+    columns = messages(120)
+    columns[name] = columns.pop("text")
+    plain = run(write("a.parquet", columns, row_group_size=5), "plain")
+    assert 1 < plain["stages"]["corpus"]["tasks_run"] < 24
+    write("a.parquet", with_embeddings(columns), row_group_size=5)
+    assert run("a.parquet")["tasks_run"] == plain["tasks_run"]
+    assert worked(run("a.parquet", "plain")) == {"corpus"}
+
+
+def test_reads_are_cut_anew_for_another_text_column(cut_small):
+    cut_small()
+    write("a.parquet", {**messages(120), "title": [f"a b {x}" for x in range(120)]}, row_group_size=5)
+    run("a.parquet", corpus__text="title")
+    assert run("a.parquet")["tasks_run"] == run("a.parquet", "fresh")["tasks_run"]
+
+
+def test_a_batch_is_as_long_as_the_columns_that_are_read_allow(monkeypatch):
+    monkeypatch.setattr(parquet, "BATCH_BYTES", 50_000)
+    path = Path(write("a.parquet", with_embeddings({"id": range(120)})))
+    for columns, batches in (["id"], 1), (["id", "embedding"], 5):
+        assert len(list(parquet.batches(path, path.stat().st_size, range(1), columns))) == batches
 
 
 def test_odd_file_names():

@@ -54,14 +54,25 @@ def opened(path: Location, size: int) -> Iterator[IO[bytes]]:
         yield pa.BufferReader(file.read()) if size <= WHOLE_BYTES else file
 
 
-def footer(handle: IO[bytes]) -> tuple[pa.Schema, list[tuple[int, int]]]:
-    """The columns, and the rows and bytes of each row group."""
+def footer(handle: IO[bytes], text: str) -> tuple[pa.Schema, list[tuple[int, int]]]:
+    """The columns, and each row group's rows and bytes of `text`. Other columns may be far larger, and are not read."""
     file = pq.ParquetFile(handle)
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    groups, leaves = map(file.metadata.row_group, range(file.num_row_groups)), _leaves(file, [text])
     stored = file.schema_arrow
     counters = [(name, pa.int64()) for name in _counters(file, stored)]
     schema = pa.schema([*stored, *counters]) if counters else stored.remove_metadata()
-    return schema, [(group.num_rows, group.total_byte_size) for group in groups]
+    return schema, [(group.num_rows, _bytes(group, leaves)) for group in groups]
+
+
+def _leaves(file: pq.ParquetFile, columns: Sequence[str]) -> list[int]:
+    """The stored columns that make up some, in any letter case. A list's is named `labels.list.element`."""
+    starts = tuple(f"{name.strip().casefold()}." for name in columns)
+    leaves = pq.ParquetSchema(file.metadata)  # `file.schema` makes a cycle, which would keep the footer in memory
+    return [number for number, leaf in enumerate(leaves) if f"{leaf.path.strip().casefold()}.".startswith(starts)]
+
+
+def _bytes(group: pq.RowGroupMetaData, leaves: list[int]) -> int:
+    return sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
 
 
 def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
@@ -77,10 +88,11 @@ def batches(path: Location, file_bytes: int, groups: range, columns: Sequence[st
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)
         counters = {name: counter for name, counter in _counters(file, file.schema_arrow).items() if name in columns}
         stored = [name for name in columns if name not in counters]
+        leaves = _leaves(file, stored)
         row = sum(file.metadata.row_group(index).num_rows for index in range(groups.start)) if counters else 0
         for index in groups:
             group = file.metadata.row_group(index)
-            size = min(BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))
+            size = min(BATCH_ROWS, 1 + BATCH_BYTES * group.num_rows // max(1, _bytes(group, leaves)))
             rows = 0
             for batch in file.iter_batches(size, [index], stored, use_threads=False) if group.num_rows else ():
                 for name, counter in counters.items():

@@ -29,7 +29,8 @@ class Source:
     stamp: Stamp
     digest: str
     schema: pa.Schema
-    groups: list[tuple[int, int]]  # the rows and bytes of each row group
+    text: str  # the column that the job names
+    groups: list[tuple[int, int]]  # the rows of each row group, and its bytes: in Parquet, those of that column
     layout: Record  # how a text file is read
     implied: dict[str, str | None] = field(default_factory=dict)  # the split that its name gives
 
@@ -50,19 +51,19 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     root, stamps, kinds = list_files(corpus)
     requests = formats.requests(kinds, decoding)
     known = records.read(store / NOTE) or {}
-    entries, schemas = known.get("files", {}), [_schema(text) for text in known.get("schemas", [])]
-    absolute = root.absolute()
+    entries, schemas = known.get("files", {}), [_schema(x) for x in known.get("schemas", [])]
+    absolute, text = root.absolute(), decoding.text
 
     found = {}
     for name, stamp in stamps.items():
         if (entry := entries.get(f"{absolute}/{name}")) and Stamp(*entry["stamp"]) == stamp:
             layout, schema = entry.get("layout", {}), schemas[entry["schema"]]
-            if layout.get("request", {}) == requests[name]:
-                found[name] = Source(root / name, name, stamp, entry["digest"], schema, entry["groups"], layout)
+            if layout.get("request", {}) == requests[name] and entry.get("text") == text:
+                found[name] = Source(root / name, name, stamp, entry["digest"], schema, text, entry["groups"], layout)
     new = [name for name in stamps if name not in found]
 
     def describe(name: str) -> Source:
-        return _describe(root / name, name, stamps[name], requests[name])
+        return _describe(root / name, name, stamps[name], requests[name], text)
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
     slow = [name for name in new if stamps[name].size > 1 << 20 or not isinstance(root, Path)]
@@ -86,6 +87,7 @@ def note_sources(sources: list[Source], store: Location) -> None:
             "stamp": x.stamp,
             "digest": x.digest,
             "schema": numbers[id(x.schema)],
+            "text": x.text,
             "groups": x.groups,
             "layout": x.layout,
         }
@@ -104,17 +106,17 @@ def was_read(path: Location, store: Location) -> bool:
         return not {x["digest"] for x in entries}.isdisjoint(_digest(file, size, x) for x in layouts.values())
 
 
-def _describe(path: Location, name: str, stamp: Stamp, request: Record) -> Source:
+def _describe(path: Location, name: str, stamp: Stamp, request: Record, text: str) -> Source:
     try:
         if request:
             schema, groups, layout = formats.describe_text(path, stamp.size, request)
         with parquet.opened(path, stamp.size) as file:
             if not request:
-                (schema, groups), layout = parquet.footer(file), {}
+                (schema, groups), layout = parquet.footer(file, text), {}
             digest = _digest(file, stamp.size, layout)
     finally:
         check_unchanged(path, stamp)  # or the digest would be remembered for other content
-    return Source(path, name, stamp, digest, _schema(_schema_text(schema)), groups, layout)
+    return Source(path, name, stamp, digest, _schema(_schema_text(schema)), text, groups, layout)
 
 
 def _digest(file: IO[bytes], size: int, layout: Record) -> str:
