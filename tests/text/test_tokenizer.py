@@ -52,6 +52,7 @@ def fold(text, lowercase):
 
 
 corpora = st.lists(st.text("abAB19 \n\t.'<=_éÉßΣςİ\u0301\u0338\u00a0\u093fह—😀", max_size=25), max_size=6)
+limits = st.sampled_from([None, None, 1, 2, 5, 2**63 - 1])
 
 
 @given(corpora, st.booleans())
@@ -63,8 +64,8 @@ def test_words_are_runs_of_letters_marks_and_digits(texts, lowercase):
     assert cut_all(texts, lowercase=lowercase) == list(map(words, texts))
 
 
-@given(corpora, st.integers(1, 3), st.integers(0, 2), st.sampled_from(["char", "whitespace"]))
-def test_ngrams_keep_their_order_and_stay_inside_a_document(texts, shortest, more, kind):
+@given(corpora, st.integers(1, 3), st.integers(0, 2), st.sampled_from(["char", "whitespace"]), limits)
+def test_ngrams_keep_their_order_and_stay_inside_a_document(texts, shortest, more, kind, most):
     def grams(text):
         units, glue = fold(text, True).split(), " "
         if kind == "char":
@@ -72,7 +73,8 @@ def test_ngrams_keep_their_order_and_stay_inside_a_document(texts, shortest, mor
         lengths = range(shortest, shortest + more + 1)
         return [glue.join(units[i : i + n]) for i in range(len(units)) for n in lengths if i + n <= len(units)]
 
-    assert cut_all(texts, kind=kind, ngram=[shortest, shortest + more]) == list(map(grams, texts))
+    found = cut_all(texts, kind=kind, ngram=[shortest, shortest + more], max_tokens=most)
+    assert found == [grams(text)[:most] for text in texts]
 
 
 def test_stop_words_go_before_stemming_and_ngrams():

@@ -28,6 +28,10 @@ class Tokenizer:
     version: int = 1
     """Rises whenever the same settings would give other tokens."""
 
+    def text_bytes(self, tokens: int) -> int:
+        """About how much English makes so many."""
+        return tokens * (1 if self.kind == "char" else 6) // (self.ngram[1] - self.ngram[0] + 1)
+
 
 def tokenize(texts: pa.LargeStringArray, tokenizer: Tokenizer) -> Tokens:
     """The tokens of each text. A null text has none."""
@@ -40,7 +44,7 @@ def tokenize(texts: pa.LargeStringArray, tokenizer: Tokenizer) -> Tokens:
         tokens = tokens.keep(~stopped[tokens.ids])
     if tokenizer.stem:
         tokens = rename(tokens, pa.array(stems(tokens.words.to_pylist(), tokenizer.stem), pa.large_string()))
+    if tokenizer.max_tokens is not None and tokenizer.ngram[1] > 1:  # the others are in no n-gram that stays
+        tokens = tokens.first(tokenizer.max_tokens + tokenizer.ngram[1] - 1)
     tokens = ngrams(tokens, *tokenizer.ngram, separator="" if tokenizer.kind == "char" else " ")
-    if tokenizer.max_tokens is not None:
-        tokens = tokens.keep(tokens.places() < tokenizer.max_tokens)
-    return tokens
+    return tokens if tokenizer.max_tokens is None else tokens.first(tokenizer.max_tokens)

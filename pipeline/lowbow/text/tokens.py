@@ -54,9 +54,10 @@ class Tokens:
             pieces.append((keys[first] & (1 << bits) - 1).astype(np.int32))
         return np.concatenate(pieces)
 
-    def places(self) -> NDArray[np.int64]:
-        """Each token's place in its document, from 0."""
-        return spans(np.zeros(len(self), np.int64), np.diff(self.offsets))
+    def first(self, most: int) -> Tokens:
+        """So many of each document."""
+        lengths = np.minimum(np.diff(self.offsets), min(most, len(self.ids)))
+        return Tokens(offsets_of(lengths), self.ids[spans(self.offsets[:-1], lengths)], self.words)
 
 
 def join(pieces: Sequence[Tokens]) -> Tokens:
@@ -88,21 +89,33 @@ def ngrams(tokens: Tokens, shortest: int, longest: int, separator: str) -> Token
     """The n-grams of each document, ordered by where they start and then by length."""
     if longest == 1:
         return tokens
-    lengths = np.diff(tokens.offsets)
-    remaining = np.repeat(lengths, lengths) - tokens.places()
+    lengths, counts = np.diff(tokens.offsets), np.zeros(len(tokens), np.int64)
     table = np.full((len(tokens.ids), longest - shortest + 1), -1, np.int32)  # [start, length]
-    vocabularies: list[pa.Array] = []
-    starts, ids, words = np.arange(len(tokens.ids)), tokens.ids, tokens.words
-    for n in range(1, longest + 1):
+    vocabularies = [tokens.words[:0]]
+    ids, words, fits = tokens.ids, tokens.words, np.ones(len(tokens.ids), bool)
+    for n in range(1, min(longest, lengths.max(initial=0)) + 1):
         if n > 1:  # an n-gram is an (n - 1)-gram and one more word
-            fits = remaining[starts] >= n
-            starts = starts[fits]
-            pairs = pa.array(ids[fits].astype(np.int64) << 32 | tokens.ids[starts + n - 1]).dictionary_encode()
-            ids, distinct = pairs.indices.to_numpy(), pairs.dictionary.to_numpy()
-            heads, tails = words.take(distinct >> 32), tokens.words.take(distinct & 0xFFFFFFFF)
-            words = pc.binary_join_element_wise(heads, tails, pa.scalar(separator, pa.large_string()))
+            fits[tokens.offsets[1:][lengths >= n - 1] - (n - 1)] = False
+            ids, heads, tails = _pairs(ids[:-1], tokens.ids[n - 1 :], fits[: 1 - n])
+            glue = pa.scalar(separator, pa.large_string())
+            words = pc.binary_join_element_wise(words.take(heads), tokens.words.take(tails), glue)
         if n >= shortest:
-            table[starts, n - shortest] = ids + sum(map(len, vocabularies))
+            column = table[: len(ids), n - shortest]
+            np.add(ids, sum(map(len, vocabularies)), out=column, where=fits[: len(ids)])
+            counts += np.maximum(lengths - n + 1, 0)
             vocabularies.append(words)
-    grams = Tokens(tokens.offsets * table.shape[1], table.ravel(), pa.concat_arrays(vocabularies))
-    return grams.keep(grams.ids >= 0)
+    del ids, fits
+    return Tokens(offsets_of(counts), table[table >= 0], pa.concat_arrays(vocabularies))
+
+
+def _pairs(
+    heads: NDArray[np.int32], tails: NDArray[np.int32], fits: NDArray[np.bool_]
+) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
+    """Each pair's number, and the two sides of each number. One that does not fit is taken for one that does."""
+    pairs = heads.astype(np.int64)
+    pairs <<= 32
+    pairs |= tails
+    pairs[~fits] = pairs[fits.argmax()]
+    encoded = pa.array(pairs).dictionary_encode()
+    distinct = encoded.dictionary.to_numpy()
+    return encoded.indices.to_numpy(), distinct >> 32, distinct & 0xFFFFFFFF
