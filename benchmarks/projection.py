@@ -25,6 +25,7 @@ from lowbow.storage.parts import Part
 from lowbow.storage.records import Record
 from lowbow.storage.sources import find_sources
 
+COUNTS = ("count_part", "add_counts")
 MEETINGS = {"search_blocks", "probe_blocks", "rescore_blocks", "merge", "complete_lists"}
 """Their time grows with the pairs of blocks. Their bytes grow with the documents, and with the waves."""
 
@@ -42,6 +43,7 @@ class Plan:
     tasks: Counter[str]
     blocks: int
     waves: int
+    shares: int  # the tables of word counts, past the first of each task
     seconds: float  # that the driver takes to plan the search
 
 
@@ -96,7 +98,8 @@ def plan(root: Path, factor: int) -> Plan:
     counts = Counter(task.function.__name__ for task in [*planned, *tasks])
     counts.update({"copy_rows": len(corpus.assign(sources, [])), "tokenize_part": len(tokens)})
     counts.update(name for name in ("catalog", "lay_out", "measure_recall") if name in done)
-    return Plan(counts, count, 1 if counts["guess_radii"] else len(list(waves(layout.spans()))), seconds)
+    shares = sum(len(x.inputs[-1]) - 1 for x in planned if x.function.__name__ in COUNTS)
+    return Plan(counts, count, 1 if counts["guess_radii"] else len(list(waves(layout.spans()))), shares, seconds)
 
 
 def project(root: Path, factor: int) -> Record:
@@ -116,10 +119,10 @@ def project(root: Path, factor: int) -> Record:
     each["lay_out"] = 1 + large.blocks + large.tasks["gather"]
     lists = each.get("search_blocks") or each["probe_blocks"]  # a receipt and two arrays, of two files each
     unseen = {"merge": lists, "complete_lists": lists, "guess_radii": lists - 2, "draw_landmarks": lists + 2}
-    each = {**unseen, "add_counts": each["count_part"], **each}
+    each = {**unseen, **each, **dict.fromkeys(COUNTS, 2)}
     return {
         "tasks": large.tasks.total(),
-        "files": round(sum(count * each[name] for name, count in large.tasks.items())),
+        "files": round(sum(count * each[name] for name, count in large.tasks.items())) + large.shares,
         "blocks": large.blocks,
         "gigabytes": sum(x * factor * (large.waves / base.waves if name in MEETINGS else 1) for name, x in size.items())
         / 1e9,

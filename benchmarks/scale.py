@@ -94,15 +94,21 @@ def many_words() -> None:
         write(f"{part:02}", spell(np.append(numbers, np.sort(numbers)), np.full(1000, 500)))
 
 
+CURVES = ["--until", "curves"]
 APPROXIMATE = ["--set", "neighbors.method=approximate"]
+BIGRAMS = ["--set", "tokens.ngram=[1, 2]", *APPROXIMATE]
 SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "100k": (lambda: documents(100_000), []),
     "1m": (lambda: documents(1_000_000), []),
     "100k-approximate": (lambda: documents(100_000), APPROXIMATE),
     "1m-approximate": (lambda: documents(1_000_000), APPROXIMATE),
     "3m-approximate": (lambda: documents(3_000_000), APPROXIMATE),
+    "bigrams-100k": (lambda: documents(100_000), BIGRAMS),
+    "bigrams-1m": (lambda: documents(1_000_000), BIGRAMS),
+    "bigrams-max-size": (lambda: documents(1_000_000), [*BIGRAMS, "--set", "vocabulary.max_size=500000"]),
+    "characters": (lambda: documents(100_000), ["--set", "tokens.kind=char", "--set", "tokens.ngram=[3, 5]", *CURVES]),
     "tiny-files": (tiny_files, []),
-    "one-row-group": (one_row_group, ["--until", "curves"]),
+    "one-row-group": (one_row_group, CURVES),
     "embeddings": (embeddings, []),
     "long-document": (long_document, []),
     "identical": (identical, []),

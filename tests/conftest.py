@@ -82,6 +82,7 @@ def cut_small(monkeypatch):
         small = {
             "READ_BYTES": 9000,
             "TEXT_BYTES": 6000,
+            "COUNTED_WORDS": 1000,
             "CURVE_VALUES": 2500,
             "CENSUS_ROWS": 40,
             "FAN_IN": 2,

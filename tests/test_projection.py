@@ -16,7 +16,13 @@ projection = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "proj
 def test_projected_tasks_and_files_are_those_of_the_larger_run(method, k, monkeypatch):
     """With k = 100 only the larger run guesses radii."""
     small = {"READ_BYTES": 30_000, "BLOCK_VALUES": 60_000, "SKETCHED_VALUES": 60_000, "BLOCK_KEYS": 10_000}
-    for name, value in {**small, "FAN_IN": 4, "APPROXIMATE_FROM": 3, "RECALL_SAMPLE": 100}.items():
+    for name, value in {
+        **small,
+        "FAN_IN": 4,
+        "COUNTED_WORDS": 3000,
+        "APPROXIMATE_FROM": 3,
+        "RECALL_SAMPLE": 100,
+    }.items():
         monkeypatch.setattr(sizes, name, value)
     monkeypatch.setattr(effort, "MOST_PROBED", 5)
     for store, files in ("small", [0]), ("large", [1, 2]):

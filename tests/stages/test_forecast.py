@@ -9,7 +9,7 @@ from lowbow import stages
 from lowbow.api.running import dry_run
 from lowbow.job.loading import load_job
 from lowbow.stages import neighbors
-from lowbow.stages.forecast import _Guesses
+from lowbow.stages.forecast import IDLE_BYTES, _Guesses
 
 
 def test_every_guess_of_the_dry_run_is_named_after_a_task():
@@ -44,6 +44,18 @@ def test_the_core_hours_grow_with_k_and_with_the_samples(monkeypatch):
 
     asked = {}, {"neighbors.k": 3}, {"neighbors.k": 110}, {"curves.samples": 20}, {"curves.samples": 2}
     assert list(map(hours, asked)) == pytest.approx([2, 2, 12, 8, 2])
+
+
+def test_a_workers_memory_for_the_vocabulary_is_that_of_a_share_and_the_chosen_words(cut_small):
+    write("a.parquet", {"text": [" ".join(f"w{row}x{x}" for x in range(100)) for row in range(1000)]})
+
+    def memory(settings):
+        plan = dry_run(load_job("a.parquet", {"vocabulary.min_df": 1, **settings}), "vocabulary", False)
+        return plan["worker_memory_bytes"] - IDLE_BYTES
+
+    whole = memory({})
+    cut_small(TEXT_BYTES=30_000, COUNTED_WORDS=5000)
+    assert whole > 3 * memory({}) > 9 * memory({"vocabulary.max_size": 100})
 
 
 def test_a_workers_memory_counts_long_lists():

@@ -32,7 +32,8 @@ def test_a_second_run_does_no_work_and_writes_only_its_log(news, cut_small):
         ({"curves__idf_power": 0.5}, {"curves", "neighbors", "evaluate"}),
         ({"curves__smoothing": 0.01}, {"curves", "neighbors", "evaluate"}),
         ({"vocabulary__min_df": 3}, {"vocabulary", "curves", "neighbors", "evaluate"}),
-        ({"tokens__ngram": [1, 2]}, {"tokens", "vocabulary", "curves", "neighbors", "evaluate"}),
+        ({"tokens__ngram": 2}, {"tokens", "vocabulary", "curves", "neighbors", "evaluate"}),
+        ({"tokens__ngram": [1, 2]}, {"corpus", "tokens", "vocabulary", "curves", "neighbors", "evaluate"}),
         ({"corpus__label": "split"}, {"corpus", "evaluate"}),
     ],
 )

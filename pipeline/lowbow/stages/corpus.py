@@ -22,6 +22,7 @@ from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record
 from lowbow.storage.rows import Extent, read_rows
 from lowbow.storage.sources import Source
+from lowbow.text.tokenizer import Tokenizer
 
 STAGE = Stage("corpus", 2)
 
@@ -52,7 +53,7 @@ class Texts:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     types: dict[str, pa.DataType] = field(compare=False)
     spelled: dict[str, str]
     replace_invalid: bool
@@ -119,9 +120,11 @@ def extent_of(sources: list[Source], columns: Columns, unit: Unit) -> Extent:
     return Extent(*file, source.digest, groups, unit.first_row, *columns.of(source))
 
 
-def plan(root: Location, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool) -> list[Task]:
+def plan(
+    root: Location, sources: list[Source], reads: list[list[Unit]], columns: Columns, replace: bool, cutting: Tokenizer
+) -> list[Task]:
     spelled = {role: str(kind) for role, kind in columns.types.items()}
-    reading = _Reading(columns.types, spelled, replace, sizes.TEXT_BYTES)
+    reading = Reading(columns.types, spelled, replace, min(sizes.TEXT_BYTES, cutting.text_bytes(sizes.PART_TOKENS)))
     return [STAGE.task(root, copy_rows, [extent_of(sources, columns, x) for x in read], reading) for read in reads]
 
 
@@ -130,7 +133,7 @@ def texts_of(root: Location, parts: list[Part]) -> list[Texts]:
     return [Texts(part, *numbered) for part, known in facts for numbered in enumerate(known["texts"])]
 
 
-def copy_rows(draft: Draft, extents: list[Extent], reading: _Reading) -> Record:
+def copy_rows(draft: Draft, extents: list[Extent], reading: Reading) -> Record:
     others: list[pa.RecordBatch] = []
     hashes: list[int] = []
 

@@ -16,7 +16,7 @@ from lowbow.job.schema import Job
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.choice import SCALES
-from lowbow.stages.corpus import ROW_BYTES, Texts
+from lowbow.stages.corpus import ROW_BYTES, Reading, Texts
 from lowbow.stages.curves import Space, rows_of, values_per_entry
 from lowbow.stages.distances import Matrix
 from lowbow.stages.layout import Budget, Layout, Span, count_blocks
@@ -102,10 +102,10 @@ class _Guesses:
     def _cost(self, disk: float, memory: float = 0) -> None:
         self.disk, self.memory = self.disk + disk, max(self.memory, memory)
 
-    def copy_rows(self, extents: list[Extent], _: object) -> Record:
+    def copy_rows(self, extents: list[Extent], reading: Reading) -> Record:
         rows = sum(rows for x in extents for rows, _ in self._groups[x.digest][slice(*x.groups)])
         self._cost(rows * (0.65 * self.typical.text_bytes + 20))
-        count = ceil(rows * (self.typical.text_bytes + ROW_BYTES) / sizes.TEXT_BYTES)
+        count = ceil(rows * (self.typical.text_bytes + ROW_BYTES) / reading.text_bytes)
         return {"rows": rows, "texts": [f"{extents[0].digest} {extents[0].groups} {x}" for x in range(count)]}
 
     def catalog(self, *_: object) -> Record:
@@ -118,18 +118,18 @@ class _Guesses:
         facts = texts.part.facts()
         start, stop = (facts["rows"] * x // len(facts["texts"]) for x in (texts.number, texts.number + 1))
         tokens = round((stop - start) * self.typical.tokens)
-        self._cost(
-            2.2 * tokens + 10 * self.typical.vocabulary(stop - start), 12 * (stop - start) * self.typical.text_bytes
-        )
-        return {"rows": stop - start, "tokens": tokens}
+        words = self.typical.vocabulary(stop - start)
+        self._cost(2.2 * tokens + 10 * words, 12 * (stop - start) * self.typical.text_bytes)
+        return {"rows": stop - start, "tokens": tokens, "words": words}
 
     def count_part(self, tokens: Part, *_: object) -> None:
         self._cost(12 * self.typical.vocabulary(tokens.facts()["rows"]))
 
     def choose_words(self, *_: object) -> Record:
         words = self.typical.vocabulary(self.rows)
-        self._cost(6 * words, 200 * words)
-        return {"words": words}
+        kept = min(words, self.job.vocabulary.max_size or words)
+        self._cost(6 * kept, 140 * min(words, sizes.COUNTED_WORDS) + 40 * kept)
+        return {"words": kept}
 
     def build_part(self, _: Part, start: int, stop: int, __: Part, ___: object, samples: Sequence[Any]) -> None:
         rows = stop - start

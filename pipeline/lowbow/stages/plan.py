@@ -110,8 +110,8 @@ def _read_corpus(run: Run) -> tuple[list[Part], Part]:
     """The copied rows, and their catalog."""
     settings, sources, before = run.job.corpus, run.corpus.sources, run.earlier[0] if run.earlier else None
     reads = corpus.assign(sources, before.corpus["reads"] if before else [])
-    replace = settings.on_invalid_utf8 == "replace"
-    copies = run.runner.run(corpus.plan(run.root, sources, reads, run.corpus.columns, replace))
+    replace, tokenizer = settings.on_invalid_utf8 == "replace", run.job.tokens.tokenizer()
+    copies = run.runner.run(corpus.plan(run.root, sources, reads, run.corpus.columns, replace, tokenizer))
     rows = run.runner.one(
         catalog.plan(run.root, copies, reads, sources, settings.on_duplicate_id == "last", run.job.evaluate.classes)
     )

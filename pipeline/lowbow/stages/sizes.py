@@ -11,6 +11,12 @@ SMALL_READS = 4
 TEXT_BYTES = 12 << 20
 """A read that turns out larger is cut into parts of this much text."""
 
+PART_TOKENS = 3 << 20
+"""It is cut finer where characters or n-grams would give a part more tokens than this."""
+
+COUNTED_WORDS = 3 << 20
+"""In the counts that one task adds up. More are shared among tasks."""
+
 CURVE_VALUES = 16 << 20
 """Tokens x samples in one part of curves."""
 

@@ -12,7 +12,7 @@ from lowbow.storage.records import Record
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 
-STAGE = Stage("tokens", 1)
+STAGE = Stage("tokens", 2)
 
 
 def plan(root: Location, texts: list[Texts], tokenizer: Tokenizer) -> list[Task]:
@@ -26,7 +26,7 @@ def tokenize_part(draft: Draft, source: Texts, tokenizer: Tokenizer) -> Record:
     draft.table("words", pa.table({"word": tokens.words}))
     null = texts.is_null().to_numpy(zero_copy_only=False)
     draft.table("lengths", pa.table({"tokens": pa.array(np.diff(tokens.offsets), mask=null)}))
-    return {"rows": len(tokens), "tokens": len(tokens.ids)}
+    return {"rows": len(tokens), "tokens": len(tokens.ids), "words": len(tokens.words)}
 
 
 def read_lengths(part: Part) -> pa.Array:

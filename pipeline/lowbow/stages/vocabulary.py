@@ -1,12 +1,15 @@
-"""Count document frequencies in each part, add them up in a tree, and choose the words at its root."""
+"""Count document frequencies in each part, add them up in a tree, and choose the words at its root.
 
-from typing import TYPE_CHECKING
+Where a sum may have too many words for one task, the words are cut into shares, which are added up apart.
+"""
 
-import numpy as np
+from collections import defaultdict
+from itertools import accumulate, chain
+from typing import TYPE_CHECKING, NamedTuple
+
 import pyarrow as pa
 
 from lowbow.engine.task import Stage, Task, Tasks
-from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_tokens
@@ -22,36 +25,84 @@ if TYPE_CHECKING:
 STAGE = Stage("vocabulary", 1)
 
 
+class _Leaf(NamedTuple):
+    tokens: Part
+    first_slot: int
+    words: int
+
+
+class Share(NamedTuple):
+    """Of the words. There are a power of two, so each lies within one share of any coarser cut."""
+
+    number: int = 0
+    of: int = 1
+
+    @property
+    def table(self) -> str:
+        return f"counts-{self.number}" if self.number else "counts"
+
+    def cut(self, finer: int) -> list["Share"]:
+        return [Share(number, finer) for number in range(self.number, finer, self.of)]
+
+
 def plan(root: Location, tokens: list[Part], fit: Selection, limits: "VocabularySettings") -> Tasks:
     """The last task writes the vocabulary."""
-    tasks, starts = Tasks(STAGE, root), offsets_of(np.array([x["rows"] for x in facts_of(root, tokens)])).tolist()
-    parts = [tasks.add(count_part, part, start, fit) for part, start in zip(tokens, starts, strict=False)]
-    while len(parts) > sizes.FAN_IN:
-        parts = [tasks.add(add_counts, parts[x : x + sizes.FAN_IN]) for x in range(0, len(parts), sizes.FAN_IN)]
-    tasks.append(plan_choice(root, parts, fit.rows, limits))
+    tasks, facts = Tasks(STAGE, root), facts_of(root, tokens)
+    starts = accumulate((x["rows"] for x in facts), initial=0)
+    leaves = [_Leaf(part, start, x["words"]) for part, start, x in zip(tokens, starts, facts, strict=False)]
+    _, branches = _plan_branches(tasks, leaves, fit)
+    tasks.append(plan_choice(root, list(chain(*branches)), fit.rows, limits))
     return tasks
+
+
+def _plan_branches(tasks: Tasks, leaves: list[_Leaf], fit: Selection) -> tuple[int, list[list[Part]]]:
+    """In how many shares some leaves are added up, and each branch's parts, which hold a table for each of those."""
+    shares = 1 << (max(0, sum(leaf.words for leaf in leaves) - 1) // sizes.COUNTED_WORDS).bit_length()
+    step = 1
+    while step * sizes.FAN_IN < len(leaves):
+        step *= sizes.FAN_IN
+    return shares, [_plan_branch(tasks, leaves[x : x + step], fit, shares) for x in range(0, len(leaves), step)]
+
+
+def _plan_branch(tasks: Tasks, leaves: list[_Leaf], fit: Selection, wanted: int) -> list[Part]:
+    if len(leaves) == 1:
+        return [tasks.add(count_part, leaves[0].tokens, leaves[0].first_slot, fit, Share().cut(wanted))]
+    shares, branches = _plan_branches(tasks, leaves, fit)
+    return [
+        tasks.add(add_counts, [parts[share.number % len(parts)] for parts in branches], share, share.cut(wanted))
+        for share in Share().cut(shares)
+    ]
 
 
 def plan_choice(root: Location, counts: list[Part], documents: int, limits: "VocabularySettings") -> Task:
     return STAGE.task(root, choose_words, counts, documents, limits.min_df, limits.max_df, limits.max_size)
 
 
-def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection) -> Record:
+def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection, shares: list[Share]) -> Record:
     tokens = read_tokens(part)
-    draft.table("counts", vocabulary.count(tokens, fit.among(first_slot, first_slot + len(tokens))))
-    return {}
+    return _write(draft, vocabulary.count(tokens, fit.among(first_slot, first_slot + len(tokens))), shares)
 
 
-def add_counts(draft: Draft, parts: list[Part]) -> Record:
-    draft.table("counts", vocabulary.add_counts(part.table("counts") for part in parts))
+def add_counts(draft: Draft, parts: list[Part], own: Share, shares: list[Share]) -> Record:
+    return _write(draft, vocabulary.add_counts(part.table(own.table) for part in parts), shares)
+
+
+def _write(draft: Draft, counts: pa.Table, shares: list[Share]) -> Record:
+    numbers = vocabulary.hashes_of(counts["word"]) % shares[0].of if len(shares) > 1 else None
+    for share in shares:
+        draft.table(share.table, counts if numbers is None else counts.filter(numbers == share.number))
     return {}
 
 
 def choose_words(
     draft: Draft, parts: list[Part], documents: int, min_df: float, max_df: float, max_size: int | None
 ) -> Record:
-    counts = vocabulary.add_counts(part.table("counts") for part in parts)
-    chosen = vocabulary.choose(counts, documents, min_df, max_df, max_size)
+    holders = defaultdict(list)
+    for part in parts:
+        for name in part.tables():
+            holders[name].append(part)
+    shares = (vocabulary.add_counts(part.table(name) for part in some) for name, some in holders.items())
+    chosen = vocabulary.choose(shares, documents, min_df, max_df, max_size)
     draft.table("words", pa.table({"word": chosen.words, "document_frequency": chosen.document_frequency}))
     return {"words": len(chosen.words), "documents": documents}
 

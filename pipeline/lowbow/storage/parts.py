@@ -86,6 +86,9 @@ class Part:
         contents = files.each(self.root, self._read, members)
         return arrays.decode({x.removeprefix(start): data for x, data in zip(members, contents, strict=True)})
 
+    def tables(self) -> list[str]:
+        return [name.removesuffix(".parquet") for name in self.receipt["checksums"] if name.endswith(".parquet")]
+
     @_clock.running()
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         return self._open(name).read(columns, use_threads=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -73,21 +74,39 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
     return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
 
 
-def choose(counts: pa.Table, documents: int, min_df: float, max_df: float, max_size: int | None) -> Vocabulary:
-    """The most frequent words within the limits. An integer limit counts documents; a float is their share."""
-    if not len(counts):
+def hashes_of(words: pa.ChunkedArray) -> NDArray[np.uint32]:
+    some = (words.slice(start, 1 << 14).cast(pa.large_binary()).to_numpy() for start in range(0, len(words), 1 << 14))
+    return np.fromiter(map(xxhash.xxh32_intdigest, chain.from_iterable(some)), np.uint32, len(words))
+
+
+def choose(
+    shares: Iterable[pa.Table], documents: int, min_df: float, max_df: float, max_size: int | None
+) -> Vocabulary:
+    """The most frequent words within the limits. An integer limit counts documents; a float is their share.
+
+    No word is in two tables of counts, and only one of those is held at a time.
+    """
+    least, most = (limit * documents if isinstance(limit, float) else limit for limit in (min_df, max_df))
+    kept, counted = [], 0
+    for counts in shares:
+        frequency, counted = counts["document_frequency"].to_numpy(), counted + len(counts)
+        kept.append(counts.filter((frequency >= least) & (frequency <= most)))
+        if max_size and sum(map(len, kept)) > 2 * max_size:
+            kept = [_ranked(kept, max_size)]
+    if not counted:
         raise InputError(
             f"The vocabulary is empty: none of the {documents:,} documents that fit it has a token. "
             "Check that this is the right text, and that stop_words and ngram leave something of it."
         )
-    least, most = (limit * documents if isinstance(limit, float) else limit for limit in (min_df, max_df))
-    frequency = counts["document_frequency"].to_numpy()
-    chosen = counts.filter((frequency >= least) & (frequency <= most))
-    if not len(chosen):
+    if not len(chosen := _ranked(kept, max_size)):
         raise InputError(
             f"The vocabulary is empty: no word is in at least min_df = {min_df} and at most max_df = {max_df} "
             f"of the {documents:,} documents that fit it. Lower min_df or raise max_df "
             "(an integer counts documents, a float is their share)."
         )
-    chosen = chosen.sort_by([("document_frequency", "descending"), ("word", "ascending")])[:max_size]
     return Vocabulary(chosen["word"].combine_chunks(), chosen["document_frequency"].to_numpy(), documents)
+
+
+def _ranked(tables: list[pa.Table], most: int | None) -> pa.Table:
+    counts = pa.concat_tables(tables).combine_chunks()
+    return counts.take(pc.sort_indices(counts, [("document_frequency", "descending"), ("word", "ascending")])[:most])
