@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import lowbow
-from corpus import run, texts, write
+from corpus import messages, run, tables, texts, write
 from lowbow.ragged import offsets_of
 from lowbow.storage.parts import all_parts
-from lowbow.text import vocabulary
+from lowbow.text import hashing, vocabulary
 from lowbow.text.tokens import SORTED_TOKENS, Tokens
 
 
@@ -37,9 +37,9 @@ def test_counts_that_are_added_in_shares_give_the_same_words(limits, fan_in, cut
     settings = {"vocabulary": limits, "tokens.ngram": [1, 3]}
     whole = lowbow.run({"text": documents}, "whole", settings=settings, until="vocabulary").vocabulary()
 
-    def watched(tables):
-        sizes.append(sum(map(len, tables := list(tables))))
-        return add(tables)
+    def watched(counts):
+        sizes.append(sum(map(len, counts := list(counts))))
+        return add(counts)
 
     monkeypatch.setattr(vocabulary, "add_counts", watched)
     cut_small(TEXT_BYTES=3000, COUNTED_WORDS=2000, FAN_IN=fan_in)
@@ -47,10 +47,33 @@ def test_counts_that_are_added_in_shares_give_the_same_words(limits, fan_in, cut
     assert max(sizes) < 2200 < sum(sizes) / 4
 
 
-def test_a_words_hash_follows_from_its_bytes_alone():
-    words = pa.array(map("é{}".format, range(40_000)), pa.large_string())
-    hashes = vocabulary.hashes_of(pa.chunked_array([words[:7], words[7:]]))
-    assert hashes.tolist() == [xxhash.xxh32_intdigest(word.encode()) for word in words.to_pylist()]
+@pytest.mark.parametrize("asked", [[], ["x"], ["é39999", "", "é0", "é", "é17000", "é40000"]])
+def test_an_index_finds_the_words_that_a_dict_does(asked):
+    numbers = {f"é{x}": x for x in range(40_000)}
+    words = pa.array(numbers, pa.large_string())
+    index = hashing.index_of(pa.chunked_array([words[:7], words[7:]]))
+    found = index.find(pa.array(asked, pa.large_string()))
+    assert list(zip(*found, strict=True)) == sorted((numbers[x], row) for row, x in enumerate(asked) if x in numbers)
+
+
+def test_half_a_hash_is_not_taken_for_a_word(monkeypatch):
+    monkeypatch.setattr(xxhash, "xxh3_128_digest", lambda word: word[:1] * 8 + word[1:] * 8)
+    numbers, rows = hashing.index_of(pa.array(["ax", "bx"])).find(pa.array(["ay", "cx", "bx"]))
+    assert (numbers.tolist(), rows.tolist()) == ([1], [2])
+    assert hashing.index_of(pa.array(["ax", "bx", "ay"])) is None
+
+
+@pytest.mark.parametrize("settings", [{}, {"curves.label_power": 1}])
+def test_an_index_gives_the_same_curves_though_a_part_has_no_known_word(settings, cut_small):
+    write("data/1.parquet", messages(120))
+    write("data/2.parquet", {**messages(40, 1, 120), "text": [f"new{x} " * 50 for x in range(40)]})
+    stores = {}
+    for indexed in False, True:
+        cut_small(INDEXED_WORDS=0 if indexed else 10**6)
+        stores[indexed] = lowbow.run("data", f"{indexed}", settings=settings)
+        assert any(Path(f"{indexed}").glob("parts/vocabulary/*/firsts.zarr")) == indexed
+    assert len(stores[True].skipped()) == 40
+    assert tables(stores[True]) == tables(stores[False])
 
 
 @pytest.mark.parametrize(("kind", "ngram"), [("char", [1, 1]), ("char", [2, 5]), ("word", [1, 8])])

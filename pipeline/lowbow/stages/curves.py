@@ -1,7 +1,7 @@
 """Turn tokens into curves, then take a census of which documents have one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection, in_order
 from lowbow.stages.tokens import read_lengths, read_tokens
-from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.stages.vocabulary import read_for_numbering
 from lowbow.stages.weights import Weights, values_of
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of
@@ -72,9 +72,12 @@ def build_part(
     weights: Weights,
     samples: tuple[Sample, ...],
 ) -> Record:
-    vocabulary = read_vocabulary(words)
-    known = vocabulary.number(read_tokens(tokens).rows(start, stop))
-    curves = build_curves(known.offsets, known.ids, values_of(weights, vocabulary), samples, 0.0)
+    """The curves are built over the part's own words, in the vocabulary's order, as all words may be millions."""
+    vocabulary, known = read_for_numbering(words), read_tokens(tokens).rows(start, stop)
+    numbers, rows = vocabulary.find(known.words)
+    known = known.renumber(rows, np.arange(len(rows)), pa.nulls(len(rows)))
+    curves = build_curves(known.offsets, known.ids, values_of(weights, vocabulary, numbers), samples, 0.0)
+    curves = replace(curves, indices=numbers.astype(np.int32)[curves.indices], n_words=len(vocabulary.words))
     write_curves(draft, curves)
     prints = fingerprints(curves)
     documents = {

@@ -9,7 +9,7 @@ from lowbow.experiments.examples import Examples, Quota, lots_of
 from lowbow.ragged import offsets_of
 from lowbow.stages.catalog import Labels, Selection
 from lowbow.stages.tokens import read_lengths, read_tokens
-from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.stages.vocabulary import read_for_numbering, read_vocabulary
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 from lowbow.text.tokens import Tokens, join
@@ -36,7 +36,7 @@ def gather(
     tokens: list[Part], words: Part, roles: tuple[Selection, ...], labels: Labels | None, seed: int, quota: Quota
 ) -> tuple[pa.Table, Tokens]:
     """`roles` train, are scored, and may shape weights with their labels. The first two each get the quota."""
-    slots, vocabulary = roles[0].slots(), read_vocabulary(words)
+    slots, vocabulary = roles[0].slots(), read_for_numbering(words)
     lengths = np.concatenate([read_lengths(part).fill_null(0).to_numpy() for part in tokens])[slots]
     lots = lots_of(roles[0].text_hashes(), seed)
     trains, tests = (quota.fill(role.mask(), lots, lengths) for role in roles[:2])

@@ -17,6 +17,9 @@ PART_TOKENS = 3 << 20
 COUNTED_WORDS = 3 << 20
 """In the counts that one task adds up. More are shared among tasks."""
 
+INDEXED_WORDS = 1 << 20
+"""A larger vocabulary has an index. It gains nothing at this size, and two thirds of a lookup at five million."""
+
 CURVE_VALUES = 16 << 20
 """Tokens x samples in one part of curves."""
 

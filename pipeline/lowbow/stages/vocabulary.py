@@ -7,6 +7,7 @@ from collections import defaultdict
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from lowbow.engine.task import Stage, Task, Tasks
@@ -17,6 +18,7 @@ from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record
 from lowbow.text import vocabulary
+from lowbow.text.hashing import WordIndex, hashes_of, index_of
 from lowbow.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ def add_counts(draft: Draft, parts: list[Part], own: Share, shares: list[Share])
 
 
 def _write(draft: Draft, counts: pa.Table, shares: list[Share]) -> Record:
-    numbers = vocabulary.hashes_of(counts["word"]) % shares[0].of if len(shares) > 1 else None
+    numbers = hashes_of(counts["word"])[0] % shares[0].of if len(shares) > 1 else None
     for share in shares:
         draft.table(share.table, counts if numbers is None else counts.filter(numbers == share.number))
     return {}
@@ -104,9 +106,21 @@ def choose_words(
     shares = (vocabulary.add_counts(part.table(name) for part in some) for name, some in holders.items())
     chosen = vocabulary.choose(shares, documents, min_df, max_df, max_size)
     draft.table("words", pa.table({"word": chosen.words, "document_frequency": chosen.document_frequency}))
-    return {"words": len(chosen.words), "documents": documents}
+    index = index_of(chosen.words) if len(chosen.words) > sizes.INDEXED_WORDS else None
+    for name, array in index._asdict().items() if index else ():
+        draft.array(name, array)
+    return {"words": len(chosen.words), "documents": documents, "indexed": index is not None}
 
 
 def read_vocabulary(part: Part) -> Vocabulary:
     table = part.table("words")
     return Vocabulary(table["word"].combine_chunks(), table["document_frequency"].to_numpy(), part.facts()["documents"])
+
+
+def read_for_numbering(part: Part) -> Vocabulary:
+    """Its words are null if it has an index."""
+    if not part.facts().get("indexed"):
+        return read_vocabulary(part)
+    frequencies = part.numbers("words", ["document_frequency"], np.int64).ravel()
+    index = WordIndex(*map(part.array, WordIndex._fields))
+    return Vocabulary(pa.nulls(len(frequencies)), frequencies, part.facts()["documents"], index)

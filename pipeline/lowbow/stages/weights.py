@@ -29,8 +29,10 @@ class Listed:
     digest: str
 
 
-def values_of(weights: Weights, words: Vocabulary) -> NDArray[np.float64]:
-    return weights.array("weights") if isinstance(weights, Part) else words.weights(weights)
+def values_of(
+    weights: Weights, words: Vocabulary, numbers: NDArray[np.int64] | slice = slice(None)
+) -> NDArray[np.float64]:
+    return weights.array("weights")[numbers] if isinstance(weights, Part) else words.weights(weights, numbers)
 
 
 def weigh_by_list(draft: Draft, words: Part, listed: Listed, tokenizer: Tokenizer) -> Record:

@@ -40,6 +40,13 @@ class Tokens:
         dropped_before = np.searchsorted(np.flatnonzero(~kept), self.offsets)
         return Tokens(self.offsets - dropped_before, self.ids[kept], self.words)
 
+    def renumber(self, old: NDArray[np.int64], new: NDArray[np.int64], words: pa.Array) -> Tokens:
+        """Word `old[i]` becomes `new[i]` of other words. The rest are dropped."""
+        numbers = np.full(len(self.words), -1, np.int32)
+        numbers[old] = new
+        ids = numbers[self.ids]
+        return Tokens(self.offsets, ids, words).keep(ids >= 0)
+
     def without_repeats(self) -> NDArray[np.int32]:
         """Each document's distinct words, one document after another."""
         pieces = [np.empty(0, np.int32)]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
+from lowbow.text.hashing import WordIndex
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 
@@ -22,10 +22,11 @@ class Vocabulary:
     words: pa.LargeStringArray
     document_frequency: NDArray[np.int64]
     documents: int
+    index: WordIndex | None = None  # which may stand in for the words, if those are null
 
-    def weights(self, idf_power: float) -> NDArray[np.float64]:
-        """(1 + ln((1 + n) / (1 + df))) ^ idf_power."""
-        return np.asarray((1 + np.log((1 + self.documents) / (1 + self.document_frequency))) ** idf_power)
+    def weights(self, idf_power: float, numbers: NDArray[np.int64] | slice = slice(None)) -> NDArray[np.float64]:
+        """(1 + ln((1 + n) / (1 + df))) ^ idf_power, of all words or some."""
+        return np.asarray((1 + np.log((1 + self.documents) / (1 + self.document_frequency[numbers]))) ** idf_power)
 
     def digest(self, weights: NDArray[np.float64]) -> str:
         """Equal for the same words, in the same order and with the same weights."""
@@ -49,14 +50,18 @@ class Vocabulary:
             result[numbers[some]] = values[some]
         return result, int((numbers >= 0).sum())
 
+    def find(self, words: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Of some distinct words: the numbers of the known ones, rising, and where each stands among them."""
+        if self.index:
+            return self.index.find(words)
+        found = pc.index_in(self.words, words).fill_null(-1).to_numpy()  # this hashes theirs, as ours may be millions
+        numbers = np.flatnonzero(found >= 0)
+        return numbers, found[numbers]
+
     def number(self, tokens: Tokens) -> Tokens:
         """The known tokens, numbered by this vocabulary."""
-        # Hash the batch's words, not ours: there may be millions of those.
-        found = pc.index_in(self.words, tokens.words).fill_null(-1).to_numpy()
-        numbers = np.full(len(tokens.words), -1, np.int32)
-        numbers[found[found >= 0]] = np.flatnonzero(found >= 0)
-        ids = numbers[tokens.ids]
-        return Tokens(tokens.offsets, ids, self.words).keep(ids >= 0)
+        numbers, rows = self.find(tokens.words)
+        return tokens.renumber(rows, numbers, self.words)
 
 
 def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
@@ -72,11 +77,6 @@ def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
     encoded = counts["word"].dictionary_encode().combine_chunks()
     sums = np.bincount(encoded.indices.to_numpy(), counts["document_frequency"].to_numpy())
     return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
-
-
-def hashes_of(words: pa.ChunkedArray) -> NDArray[np.uint32]:
-    some = (words.slice(start, 1 << 14).cast(pa.large_binary()).to_numpy() for start in range(0, len(words), 1 << 14))
-    return np.fromiter(map(xxhash.xxh32_intdigest, chain.from_iterable(some)), np.uint32, len(words))
 
 
 def choose(
