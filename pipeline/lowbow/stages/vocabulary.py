@@ -4,13 +4,14 @@ Where a sum may have too many words for one task, the words are cut into shares,
 """
 
 from collections import defaultdict
-from itertools import accumulate, chain
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from lowbow.engine.task import Stage, Task, Tasks
+from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_tokens
@@ -50,7 +51,7 @@ class Share(NamedTuple):
 def plan(root: Location, tokens: list[Part], fit: Selection, limits: "VocabularySettings") -> Tasks:
     """The last task writes the vocabulary."""
     tasks, facts = Tasks(STAGE, root), facts_of(root, tokens)
-    starts = accumulate((x["rows"] for x in facts), initial=0)
+    starts = offsets_of(np.array([x["rows"] for x in facts])).tolist()
     leaves = [_Leaf(part, start, x["words"]) for part, start, x in zip(tokens, starts, facts, strict=False)]
     _, branches = _plan_branches(tasks, leaves, fit)
     tasks.append(plan_choice(root, list(chain(*branches)), fit.rows, limits))
@@ -107,8 +108,9 @@ def choose_words(
     chosen = vocabulary.choose(shares, documents, min_df, max_df, max_size)
     draft.table("words", pa.table({"word": chosen.words, "document_frequency": chosen.document_frequency}))
     index = index_of(chosen.words) if len(chosen.words) > sizes.INDEXED_WORDS else None
-    for name, array in index._asdict().items() if index else ():
-        draft.array(name, array)
+    if index:
+        for name, array in index._asdict().items():
+            draft.array(name, array)
     return {"words": len(chosen.words), "documents": documents, "indexed": index is not None}
 
 
