@@ -27,8 +27,13 @@ from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS
 from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
 from lowbow.geometry.panel import NEGLIGIBLE, ONE, Number, Numbers
 
-LEAST = 1 / 256
-"""The product of two such values is still above zero in fixed point. Raising a summary only loosens the bound."""
+MARGIN = 1 / 255
+"""In fixed point a summary's value x is raised to hypot(x, MARGIN). By Cauchy-Schwarz that adds at least MARGIN^2 to
+each product, which is more than the unit that it may lose. So only the words that two documents share loosen the bound.
+"""
+
+SLIP = 4 / ONE
+"""What a raised dot product may still lack: a unit for each of the two values that may be cut off at one, and rounding."""
 
 # The start of the power series of G(m) / m. Its terms are not negative and add up to G(1) = g(0), so the
 # rest of it is at most what is missing, times the next power.
@@ -41,6 +46,7 @@ _SERIES: dict[int, list[float]] = {
 
 class Summary(NamedTuple):
     points: Points  # of one sample
+    errors: Errors  # of its dot products, bounded from above
     peaks: NDArray[np.float32]  # [padded document]
 
 
@@ -62,13 +68,16 @@ class Screen(NamedTuple):
 def summarize(points: Points, number: Number) -> Summary:
     documents = len(points.half_norms)
     values, peaks = np.empty((len(points.indices), 1), np.float32), np.empty(documents)
-    _summarize(points, LEAST if number is np.uint16 else 0.0, values, peaks)
+    _summarize(points, MARGIN if number is np.uint16 else 0.0, values, peaks)
     summary = points._replace(values=values, half_norms=np.full((documents, 1), 0.5), weights=np.ones(1))
-    return Summary(summary, padded(peaks * (1 + 4 * ROUNDING)))
+    errors = dot_errors(summary, number, 1)
+    if number is np.uint16:
+        errors.slips[:documents] = SLIP
+    return Summary(summary, errors, padded(peaks * (1 + 4 * ROUNDING)))
 
 
 @compiled
-def _summarize(points: Points, least: float, values: NDArray[np.float32], peaks: NDArray[np.float64]) -> None:
+def _summarize(points: Points, margin: float, values: NDArray[np.float32], peaks: NDArray[np.float64]) -> None:
     for row in range(len(peaks)):
         peak = 1.0
         for entry in range(points.indptr[row], points.indptr[row + 1]):
@@ -77,7 +86,7 @@ def _summarize(points: Points, least: float, values: NDArray[np.float32], peaks:
                 square = np.float64(points.values[np.uint64(entry), np.uint64(sample)]) ** 2
                 mean += points.weights[sample] * square
                 largest = max(largest, square)
-            values[entry, 0] = max(sqrt(mean), least)
+            values[entry, 0] = sqrt(mean + margin * margin)
             peak = max(peak, largest / mean)
         peaks[row] = sqrt(peak)
 
@@ -87,9 +96,7 @@ def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
     largest, series = LARGEST_DISTANCE[METRICS[held.points.metric]], _SERIES[held.points.metric]
     coefficients = tuple(np.array([*series, largest - sum(series)], np.float32))
     shut = np.array(ONE, number)
-    mine, theirs = (
-        Side(dot_errors(x.points, number, 1), x.peaks, np.full(len(x.peaks), shut)) for x in (held, streamed)
-    )
+    mine, theirs = (Side(x.errors, x.peaks, np.full(len(x.peaks), shut)) for x in (held, streamed))
     peak, lowest = max(held.peaks.max(), streamed.peaks.max()), 1.0 if number is np.uint16 else NEGLIGIBLE**2
     sides = mine, mine if held is streamed else theirs
     return Screen(np.float32(largest * (1 - 48 * ROUNDING)), coefficients, peak, lowest, *sides)
@@ -97,7 +104,10 @@ def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
 
 def make_gates(held: Points, streamed: Points, number: Number) -> Screen:
     """For points of one sample, which are their own summaries. They are not raised, so a gate may have to pass zero."""
-    mine, theirs = (Summary(x, padded(np.full(len(x.half_norms), 1 + 4 * ROUNDING))) for x in (held, streamed))
+    mine, theirs = (
+        Summary(x, dot_errors(x, number, 1), padded(np.full(len(x.half_norms), 1 + 4 * ROUNDING)))
+        for x in (held, streamed)
+    )
     return make_screen(mine, mine if held is streamed else theirs, number)._replace(lowest=0.0)
 
 
