@@ -56,9 +56,26 @@ def test_a_search_takes_the_route_that_suits_its_documents(monkeypatch):
     shuffled = [" ".join(f"w{word}" for word in rng.permutation(30)) for _ in range(3000)]
     strangers = [f"a{doc} b{doc // 2}" for doc in range(3000)]
     faintly_alike = [" ".join(f"w{word}" for word in rng.integers(300_000, size=1000)) for _ in range(400)]
+    all_alike = [" ".join(f"w{word}" for word in rng.integers(5000, size=1500)) for _ in range(400)]
+    books = [" ".join(f"w{doc % 40}x{word}" for word in rng.integers(9000, size=3000)) for doc in range(200)]
     assert chosen(topical) == chosen(strangers) == chosen(strangers, sigma=np.inf) == (np.uint16, True)
+    assert chosen(faintly_alike) == (np.uint16, True)
     assert chosen(shuffled) == chosen(texts(3000), sigma=np.inf) == (np.uint16, False)
-    assert chosen(faintly_alike) == (np.float32, False)
+    assert chosen(all_alike) == (np.float32, False)
+    assert chosen(books) == (np.float32, True)
+
+
+def test_longer_documents_take_the_screen_though_it_leaves_more_to_measure(monkeypatch):
+    """Each shares its words, in any order, with one in 40 of the others. The screen leaves all of those."""
+    monkeypatch.setattr(routes, "FIXED_POINT", True)
+    rng = np.random.default_rng(0)
+
+    def screening(words):
+        documents = [" ".join(f"w{doc % 40}x{word}" for word in rng.permutation(words)) for doc in range(1200)]
+        block = block_of(LowbowVectorizer().fit_transform(documents), limit=1.5)
+        return routes.choose_routes(block, block, 3)[0].screening
+
+    assert [screening(40), screening(1500)] == [False, True]
 
 
 def test_many_samples_make_a_smaller_search_worth_a_trial(monkeypatch):
