@@ -34,6 +34,16 @@ def test_the_core_hours_count_each_list_that_starts_empty_once(cut_small, monkey
         run("data")
 
 
+def test_a_pair_of_long_documents_costs_more_than_in_proportion(monkeypatch):
+    monkeypatch.setattr(neighbors, "LIST_SECONDS", 0)
+
+    def hours(words):
+        texts = [" ".join(f"w{row + x}" for x in range(words)) for row in range(20)]
+        return dry_run(load_job(write("a.parquet", {"text": texts}), {}), None, False)["search_core_hours"]
+
+    assert 10 < hours(4000) / hours(1000) < 16
+
+
 def test_the_core_hours_grow_with_k_and_with_the_samples(monkeypatch):
     for name, seconds in {"PAIR_SECONDS": 0, "ENTRY_SECONDS": 0, "LIST_SECONDS": 3600, "NEIGHBOR_SECONDS": 360}.items():
         monkeypatch.setattr(neighbors, name, seconds)

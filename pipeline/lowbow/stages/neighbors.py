@@ -26,10 +26,13 @@ log = logging.getLogger(__name__)
 
 STAGE = Stage("neighbors", 7)
 
-PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.025e-9
+PAIR_SECONDS, ENTRY_SECONDS = 0.4e-9, 0.012e-9
 """What the exact search takes for a pair on one core, and more for each word of a document. See docs/benchmarks.md."""
 
-LIST_SECONDS = 1e-6
+SQUARE_SECONDS = 7e-14
+"""And for the square of its words: long documents share more of them, and fewer fit into a block."""
+
+LIST_SECONDS = 0.5e-6
 """For each word of a document that starts with an empty list, and so has many candidates measured."""
 
 NEIGHBOR_SECONDS = 2e-6
@@ -44,7 +47,7 @@ def exact_seconds(layout: Layout, k: int, pairs: int, spans: Iterable[Span]) -> 
     words = layout.entries() * max(1, samples / 5)
     lists = sum(len(span) for span in spans if span.asks and not span.settled)
     filling = words * LIST_SECONDS + max(0, k - 10) * NEIGHBOR_SECONDS
-    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * words) + lists * filling
+    return pairs * (PAIR_SECONDS + ENTRY_SECONDS * words + SQUARE_SECONDS * words**2) + lists * filling
 
 
 @dataclass(frozen=True)
