@@ -28,8 +28,8 @@ def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[],
     return partial(launch, "-m", "lowbow", "run", corpus, "--store", "store", *options, **environment)
 
 
-def peers(corpus: object, k: int = 10) -> Contenders:
-    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2, k) for name in PEERS}
+def peers(corpus: object, k: int = 10, longest: int = 1) -> Contenders:
+    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2, k, longest) for name in PEERS}
 
 
 def write(texts: list[str]) -> str:
@@ -63,6 +63,12 @@ def together(k: int = 10) -> tuple[str, Contenders]:
     return f"The three corpora, {len(texts):,} documents, k = {k}", peers(corpus, k) | ours
 
 
+def bigrams() -> tuple[str, Contenders]:
+    corpus = write(all_texts())
+    ours = {"lowbow": lowbow(corpus, "--set", "tokens.ngram=[1, 2]")}
+    return "The three corpora, as words and bigrams", peers(corpus, longest=2) | ours
+
+
 def joined(count: int, messages: int) -> tuple[str, Contenders]:
     corpus = write(corpora.joined(count, messages))
     return f"{count:,} documents of {messages} messages", peers(corpus) | {"lowbow": lowbow(corpus)}
@@ -74,6 +80,7 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
     "together": together,
     "k-100": partial(together, 100),
     "k-1000": partial(together, 1000),
+    "bigrams": bigrams,
     "articles": partial(joined, 8000, 12),
     "books": partial(joined, 2000, 100),
 }

@@ -1,6 +1,6 @@
 """The script that a user would write instead: tf-idf and each document's nearest, from Parquet to Parquet.
 
-python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K
+python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K LONGEST_NGRAM
 """
 
 import sys
@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 
-def main(library: str, corpus: str, out: str, threads: int, k: int) -> None:
+def main(library: str, corpus: str, out: str, threads: int, k: int, longest: int) -> None:
     table = pq.read_table(corpus, columns=["id", "text"])
-    vectorizer = TfidfVectorizer(min_df=2, token_pattern=r"[^\W_]+", dtype=np.float32)  # lowbow's words
+    # These are lowbow's words.
+    vectorizer = TfidfVectorizer(min_df=2, token_pattern=r"[^\W_]+", ngram_range=(1, longest), dtype=np.float32)
     tfidf = vectorizer.fit_transform(table["text"].to_pylist())
     if library == "scikit-learn":
         from sklearn.neighbors import NearestNeighbors
@@ -32,4 +33,4 @@ def main(library: str, corpus: str, out: str, threads: int, k: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
+    main(sys.argv[1], sys.argv[2], sys.argv[3], *map(int, sys.argv[4:]))

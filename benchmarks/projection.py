@@ -70,7 +70,7 @@ def plan(root: Path, factor: int) -> Plan:
     ]
 
     census, sketched = done["take_census"], "try_efforts" in done
-    documents, limits = factor * census.facts()["documents"], budget(sketched)
+    documents, limits = factor * census.facts()["documents"], budget(census, sketched)
     load = factor * census.facts()["entries"] * curves.values_per_entry(census) * limits.keys // limits.values
     count = count_blocks(max(load, limits.keys_each(k, True) * documents), 0.5, documents**2 // 2, True, limits)
     blocks = [[*ends, True, True] for ends in pairwise(documents * x // count for x in range(count + 1))]

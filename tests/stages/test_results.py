@@ -114,16 +114,32 @@ def test_paths_and_doubts_start_from_the_right_documents_when_only_some_ask(cut_
     assert store.doubts()["id"].to_pylist() == [90]
 
 
+def laid_out(store):
+    [manifest] = manifests.current(Path(store))
+    return Part(Path(store), "neighbors", manifest.tasks["neighbors"][0]).facts()["blocks"]
+
+
 def test_blocks_shrink_slowly_for_a_large_k_and_not_at_all_if_they_only_offer(cut_small):
     cut_small(BLOCK_VALUES=1 << 20, BLOCK_KEYS=2000, LONG_LIST=25)
 
     def blocks(k):
         run(write("a.parquet", messages(300)), f"s{k}", "neighbors", neighbors__k=k, neighbors__queries="test")
-        [manifest] = manifests.current(Path(f"s{k}"))
-        laid = Part(Path(f"s{k}"), "neighbors", manifest.tasks["neighbors"][0]).facts()["blocks"]
-        return Counter("asking" if block[2] else "offering" for block in laid)
+        return Counter("asking" if block[2] else "offering" for block in laid_out(f"s{k}"))
 
     assert [blocks(k) for k in (20, 100)] == [{"asking": 1, "offering": 1}, {"asking": 3, "offering": 1}]
+
+
+def test_long_documents_get_blocks_up_to_twice_as_large_and_are_shared_sooner(cut_small):
+    def blocks(words, **limits):
+        """Of 24,000 entries in all, which count for six values each."""
+        cut_small(BLOCK_KEYS=1 << 20, TEXT_BYTES=1 << 20, CURVE_VALUES=1 << 20, **limits)
+        texts = [" ".join(f"w{row + x}" for x in range(words)) for row in range(24_000 // words)]
+        run(write("a.parquet", {"text": texts}), f"s{words}", "neighbors", vocabulary__min_df=1)
+        return len(laid_out(f"s{words}"))
+
+    assert [blocks(words, BLOCK_VALUES=25_000) for words in (100, 300, 1000)] == [6, 4, 3]
+    assert blocks(200, BLOCK_VALUES=1 << 20, SHARED_PAIRS=10_000) == 1  # 7,200 pairs
+    assert blocks(400, BLOCK_VALUES=1 << 20, SHARED_PAIRS=4000) == 4  # 1,800 pairs
 
 
 @settings(max_examples=6)

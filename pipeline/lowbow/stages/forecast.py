@@ -19,7 +19,7 @@ from lowbow.stages.choice import SCALES
 from lowbow.stages.corpus import ROW_BYTES, Reading, Texts
 from lowbow.stages.curves import Space, rows_of, values_per_entry
 from lowbow.stages.distances import Matrix
-from lowbow.stages.layout import Budget, Layout, Span, count_blocks
+from lowbow.stages.layout import Budget, Layout, Span, budget, count_blocks
 from lowbow.stages.learning import Setting
 from lowbow.stages.lists import Found
 from lowbow.stages.models import Training
@@ -200,7 +200,8 @@ class _Guesses:
         self.seconds += exact_seconds(layout, k, pairs, [] if block in self._met else [resident])
         self._met.add(block)
         values = (len(resident) + max(map(len, partners))) * layout.entries() * values_per_entry(layout.census)
-        self._cost(0, 8 * min(values, 2 * sizes.BLOCK_VALUES) + 48 * len(resident) * max(0, k - sizes.LONG_LIST))
+        values = min(values, 2 * budget(layout.census).values)
+        self._cost(0, 8 * values + 48 * len(resident) * max(0, k - sizes.LONG_LIST))
 
     def merge(self, found: Found, width: int) -> None:
         self._cost(8 * width * len(found.span))

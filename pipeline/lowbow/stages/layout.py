@@ -80,9 +80,13 @@ class Budget:
         return min(k, max(isqrt(k * self.long_list), k // 4)) if self.long_list else k
 
 
-def budget(approximate: bool = False) -> Budget:
-    values, shares = (sizes.SKETCHED_VALUES, 2) if approximate else (sizes.BLOCK_VALUES, 4)
-    return Budget(values, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS, shares, None if approximate else sizes.LONG_LIST)
+def budget(census: Part, approximate: bool = False) -> Budget:
+    if approximate:
+        return Budget(sizes.SKETCHED_VALUES, sizes.BLOCK_KEYS, sizes.SHARED_PAIRS, 2, None)
+    facts = census.facts()
+    length = max(1, facts["entries"] * values_per_entry(census) / facts["documents"] / sizes.LONG_VALUES)
+    values, pairs = sizes.BLOCK_VALUES * min(length, 2), sizes.SHARED_PAIRS / length**1.5
+    return Budget(int(values), sizes.BLOCK_KEYS, int(pairs), 4, sizes.LONG_LIST)
 
 
 @dataclass(frozen=True)

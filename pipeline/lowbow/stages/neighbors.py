@@ -61,8 +61,8 @@ class _Searching:
         return Tasks(self.stage, self.root)
 
     def lay_out(self, sketched: bool = False, changed: Part | None = None, beside: Iterable[Task] = ()) -> Layout:
-        x = self.search
-        task = self.stage.task(self.root, lay_out, x.census, x.queries, x.against, x.width, budget(sketched), changed)
+        x, limits = self.search, budget(self.search.census, sketched)
+        task = self.stage.task(self.root, lay_out, x.census, x.queries, x.against, x.width, limits, changed)
         return Layout(self.runner.run([task, *beside])[0], x.census, x.metric)
 
     def finish(self, tasks: Tasks, layout: Layout, lists: Lists, truth: recall.Truth | None = None) -> Record:

@@ -35,6 +35,12 @@ BLOCK_VALUES = 8 << 20
 SKETCHED_VALUES = 16 << 20
 """The same in the approximate search, in about 10 times as many bytes. Its result does depend on this."""
 
+LONG_VALUES = 1200
+"""In an average document. Past this the exact search's blocks grow, up to twofold, and fewer pairs are worth sharing.
+
+A meeting of few documents spends much of its time on reading them.
+"""
+
 APPROXIMATE_FROM = 70
 """Pairs, over documents^1.5. The exact search of fewer is as quick."""
 
