@@ -44,6 +44,21 @@ def interrupted(*arguments, **options):
 distributed.{0} = interrupted
 """
 
+# Ctrl-C comes just as a future's lock has been taken, which the thread that runs its task needs too.
+LOCKED = """
+import concurrent.futures, signal, threading
+from lowbow.engine import workers
+taken, perform, method = threading.Event(), workers.perform, concurrent.futures.Future.add_done_callback
+workers.perform = lambda *arguments: (taken.wait(), perform(*arguments))
+def interrupted(future, callback):
+    future._condition.acquire()
+    taken.set()
+    signal.raise_signal(signal.SIGINT)
+    future._condition.release()
+    method(future, callback)
+concurrent.futures.Future.add_done_callback = interrupted
+"""
+
 # Ctrl-C comes where Python drops an exception, or where a library puts another in its place.
 HIDDEN = """
 import signal, weakref
@@ -166,6 +181,14 @@ def test_repeated_interrupts_do_not_cut_the_tidying_short(clean, options):
     assert "Traceback" not in log
     assert log.splitlines()[-1].startswith("Interrupted")
     assert_resumes(clean, "interrupted")
+
+
+def test_an_interrupt_leaves_no_lock_taken_that_a_task_would_wait_for():
+    process = start("s.lowbow", prelude=LOCKED)
+    try:
+        assert process.communicate(timeout=60)[1].splitlines()[-1].startswith("Interrupted")
+    finally:
+        process.kill()
 
 
 def test_a_later_ctrl_c_ends_a_run_whose_task_goes_on(clean):

@@ -10,6 +10,7 @@ from itertools import compress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from lowbow.engine.interrupts import postponed
 from lowbow.engine.order import Backlog
 from lowbow.engine.progress import Listener, Progress
 from lowbow.engine.task import Task
@@ -113,9 +114,10 @@ class Runner(ExitStack):
             while backlog.unfinished:
                 threads = self._count(workers, backlog.ready + len(flying))
                 for task in backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
-                    future = workers.submit(task)
-                    flying[future] = task
-                    future.add_done_callback(done.put)
+                    with postponed():  # an interrupt could leave a lock taken, for which a thread would wait for ever
+                        future = workers.submit(task)
+                        flying[future] = task
+                        future.add_done_callback(done.put)
                 try:
                     future = done.get(timeout=COUNT_SECONDS)
                 except Empty:
@@ -129,8 +131,9 @@ class Runner(ExitStack):
                 else:
                     backlog.put_back(task)
         finally:
-            for future in flying:
-                future.cancel()
+            with postponed():
+                for future in flying:
+                    future.cancel()
 
 
 def _succeeded(future: Any, task: Task, attempt: int) -> bool:

@@ -56,7 +56,7 @@ class Slope(NamedTuple):
 
 
 _SLOPES: dict[int, list[float]] = {
-    FISHER: [pi / (pi - 2), 2 / (pi - 2), 1, 0, -1],  # Malešević's bound on the arcsine: within 1.2%, exact at 0 and 1
+    FISHER: [pi / (pi - 2), 2 / (pi - 2), 1, 0, -1],  # within 1.2% of asin(s) / s, and exact at 0 and 1
     HELLINGER: [1, 1, 1, -1, 0],
     COSINE: [1, 0, 1, 0, 0],
 }
