@@ -24,7 +24,7 @@ main()
 # A search that never ends, and says when it has begun.
 STUCK = """
 import pathlib, threading
-from lowbow.engine import interrupts
+from lowbow import interrupts
 from lowbow.stages import exact
 def search_blocks(*_):
     pathlib.Path("stuck").touch()
@@ -35,7 +35,7 @@ exact.search_blocks, interrupts.GRACE_SECONDS = search_blocks, 0.3
 # Ctrl-C comes in the middle of a method, which says if it got to its end.
 DURING = """
 import pathlib, signal, distributed
-from lowbow.engine import interrupts
+from lowbow import interrupts
 method, interrupts.GRACE_SECONDS = distributed.{0}, 300
 def interrupted(*arguments, **options):
     signal.raise_signal(signal.SIGINT)
@@ -171,7 +171,7 @@ def test_an_interrupted_run_says_so_and_resumes(clean, number, options):
 
 @pytest.mark.parametrize("options", [[], ["--workers", "2"]])
 def test_repeated_interrupts_do_not_cut_the_tidying_short(clean, options):
-    patient = "from lowbow.engine import interrupts; interrupts.GRACE_SECONDS = 300"
+    patient = "from lowbow import interrupts; interrupts.GRACE_SECONDS = 300"
     process, numbers = start("s.lowbow", *options, prelude=patient), cycle([signal.SIGINT, signal.SIGTERM])
     wait_for_receipts(process, "curves")
     while process.poll() is None:
@@ -230,7 +230,7 @@ def test_an_interrupt_is_not_lost_with_its_exception(clean, fate):
 def test_sigterm_ends_a_run_whose_dask_never_starts():
     hang = """
 import signal, time, distributed
-from lowbow.engine import interrupts
+from lowbow import interrupts
 def never(*_, **__):
     signal.raise_signal(signal.SIGTERM)
     while True:

@@ -12,11 +12,11 @@ from lowbow.api.clusters import choose_workers
 from lowbow.api.driving import drive
 from lowbow.api.store import Store
 from lowbow.api.summary import run_summary, warn_of_problems
-from lowbow.engine.interrupts import unmasked
 from lowbow.engine.journal import Journal
 from lowbow.engine.progress import Listener
 from lowbow.engine.runner import Runner
 from lowbow.errors import InputError, choices
+from lowbow.interrupts import unmasked
 from lowbow.job.loading import load_job
 from lowbow.job.schema import Job
 from lowbow.stages.forecast import forecast

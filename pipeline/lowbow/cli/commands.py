@@ -11,9 +11,9 @@ import click
 
 from lowbow.cli import finding, reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
-from lowbow.engine.interrupts import interrupt_once, unmasked
 from lowbow.engine.startup import forgo_blas_threads, forgo_pandas
 from lowbow.errors import LowbowError
+from lowbow.interrupts import interrupt_once, unmasked
 from lowbow.version import __version__
 
 if TYPE_CHECKING:

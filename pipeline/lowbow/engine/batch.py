@@ -22,10 +22,10 @@ from typing import Any
 
 from lowbow.engine import slurm
 from lowbow.engine.forking import ENVIRONMENT
-from lowbow.engine.interrupts import ShieldedStack, postponed
 from lowbow.engine.task import Driver
 from lowbow.engine.workers import SETTINGS, Workers, hear_workers, submitter
 from lowbow.errors import InputError, LowbowError, choices
+from lowbow.interrupts import ShieldedStack, postponed
 
 log = logging.getLogger(__name__)
 

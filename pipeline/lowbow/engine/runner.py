@@ -10,12 +10,12 @@ from itertools import compress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from lowbow.engine.interrupts import postponed
 from lowbow.engine.order import Backlog
 from lowbow.engine.progress import Listener, Progress
 from lowbow.engine.task import Task
 from lowbow.engine.workers import Workers
 from lowbow.errors import LowbowError
+from lowbow.interrupts import postponed
 from lowbow.storage.parts import Part, present
 from lowbow.storage.s3 import UnreachableError
 

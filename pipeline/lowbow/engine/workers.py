@@ -15,10 +15,10 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
-from lowbow.engine.interrupts import ShieldedStack, postponed
 from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError
+from lowbow.interrupts import ShieldedStack, postponed
 
 log = logging.getLogger(__name__)
 

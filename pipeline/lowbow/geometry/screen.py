@@ -140,10 +140,12 @@ def make_screen(held: Summary, streamed: Summary, number: Number) -> Screen:
 
 def make_gates(held: Points, streamed: Points, number: Number) -> Screen:
     """For points of one sample, which are their own summaries. They are not raised, so a gate may have to pass zero."""
-    mine, theirs = (
-        Summary(x, dot_errors(x, number, 1), padded(np.full(len(x.half_norms), OUTWARDS)), 1) for x in (held, streamed)
-    )
-    return make_screen(mine, mine if held is streamed else theirs, number)._replace(lowest=0.0)
+
+    def summary(points: Points) -> Summary:
+        return Summary(points, dot_errors(points, number, 1), padded(np.full(len(points.half_norms), OUTWARDS)), 1)
+
+    mine = summary(held)
+    return make_screen(mine, mine if held is streamed else summary(streamed), number)._replace(lowest=0.0)
 
 
 @called

@@ -6,7 +6,6 @@ with bounds from all samples or from the one-sample screen.
 """
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from math import inf
 
@@ -18,6 +17,7 @@ from lowbow.geometry.metrics import take
 from lowbow.geometry.ranking import Keys, best, without_own
 from lowbow.geometry.routes import choose_routes, kernel_cost, quickest, try_routes
 from lowbow.geometry.strangers import fill_with_strangers, loners
+from lowbow.threads import threaded_map
 
 
 def search(held: Block, streamed: Block, k: int, threads: int = 1) -> tuple[Keys, Keys]:
@@ -75,8 +75,7 @@ def _travel(
         allowance = needed + kernel_cost(held, spares[0]) * pairs(rows) / threads if spares else inf
         work = partial(search_leg, held, streamed, k, Leg(route, rows, float(allowance)), shares=threads)
         streamed.stream(route)  # once, for all threads
-        with ThreadPoolExecutor(threads) as pool:
-            shares = list(pool.map(work, range(threads)))
+        shares = threaded_map(work, range(threads), threads)
         yield route, shares
         left = np.sort(np.concatenate([share.left for share in shares]))
         if not len(left):

@@ -5,7 +5,6 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
@@ -13,6 +12,7 @@ from typing import IO, TypeVar
 from lowbow.errors import InputError
 from lowbow.storage import s3
 from lowbow.storage.s3 import Url
+from lowbow.threads import threaded_map
 
 Location = Path | Url
 
@@ -55,11 +55,7 @@ def locate(text: "str | os.PathLike[str] | Url") -> Location:
 
 def each(place: Location, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map`, for a function that waits on a request if `place` is on S3."""
-    items = list(items)
-    if isinstance(place, Path) or len(items) < 2:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        return list(pool.map(function, items))
+    return threaded_map(function, items, 1 if isinstance(place, Path) else REQUESTS)
 
 
 def exists(file: Location) -> bool:

@@ -2,12 +2,12 @@
 
 import logging
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from lowbow.storage import files
 from lowbow.storage.files import Location
 from lowbow.storage.parts import DamageError, Part
+from lowbow.threads import threaded_map
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,7 @@ def inspect(parts: Iterable[Part]) -> list[int | DamageError]:
         except DamageError as error:
             return error
 
-    with ThreadPoolExecutor(files.REQUESTS // 2) as pool:
-        return list(pool.map(one, parts))
+    return threaded_map(one, parts, files.REQUESTS // 2)
 
 
 def marked(root: Location) -> list[Part]:

@@ -1,7 +1,6 @@
 """Identify a corpus's files by content, reading only those that changed."""
 
 import base64
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -18,6 +17,7 @@ from lowbow.storage.formats import Decoding
 from lowbow.storage.listing import list_files
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, stamp_of
+from lowbow.threads import threaded_map
 
 NOTE = "sources.json"
 
@@ -67,8 +67,7 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
     slow = [name for name in new if stamps[name].size > 1 << 20 or not isinstance(root, Path)]
-    with ThreadPoolExecutor(files.REQUESTS) as pool:
-        found |= zip(slow, pool.map(describe, slow), strict=True)
+    found |= zip(slow, threaded_map(describe, slow, files.REQUESTS), strict=True)
     sources = [found.get(name) or describe(name) for name in stamps]
     if splits := formats.splits(kinds):
         sources = [replace(x, implied={"split": splits[x.name]}) for x in sources]

@@ -14,7 +14,8 @@ in a long task, so a Ctrl-C that comes this long after the first kills the proce
 """
 
 _first: float | None = None
-_owed = _postponing = False
+_owed = False
+_postponing = 0  # how many such steps the main thread is in
 
 
 def interrupt_once() -> None:
@@ -40,12 +41,16 @@ def unmasked() -> Iterator[None]:
 def postponed() -> Iterator[None]:
     """Around a short step that must not be left half done. Should it hang, the interrupt comes after the grace."""
     global _postponing
-    _postponing = True
+    if threading.current_thread() is not threading.main_thread():  # no other is ever interrupted
+        yield
+        return
+    _postponing += 1
     try:
         yield
     finally:
-        _postponing = False
-        _raise_if_owed()
+        _postponing -= 1
+        if not _postponing:
+            _raise_if_owed()
 
 
 class ShieldedStack(ExitStack):
