@@ -83,6 +83,7 @@ def cut_small(monkeypatch):
             "READ_BYTES": 9000,
             "TEXT_BYTES": 6000,
             "COUNTED_WORDS": 1000,
+            "SUMMANDS": 2,
             "INDEXED_WORDS": 50,
             "CURVE_VALUES": 2500,
             "CENSUS_ROWS": 40,

@@ -20,6 +20,7 @@ def test_projected_tasks_and_files_are_those_of_the_larger_run(method, k, monkey
         **small,
         "FAN_IN": 4,
         "COUNTED_WORDS": 3000,
+        "SUMMANDS": 4,
         "APPROXIMATE_FROM": 3,
         "RECALL_SAMPLE": 100,
     }.items():

@@ -155,6 +155,23 @@ def test_gc_keeps_the_pinned_vocabulary_and_what_an_append_starts_from():
         assert exports(ROOT) == exports("kept")
 
 
+@pytest.mark.parametrize("counted", [200, 1 << 20])
+def test_a_lost_pinned_vocabulary_is_chosen_again_from_its_counts(cut_small, counted):
+    cut_small(TEXT_BYTES=3000, COUNTED_WORDS=counted)
+    for day in range(2):
+        write(f"data/{day}.parquet", messages(60, day, 100 * day))
+        run("data")
+    collect(ROOT, 1, False)
+    before, [manifest] = exports(ROOT), manifests.current(ROOT)
+    manifest.parts(ROOT, "vocabulary")[0].receipt_path.unlink()
+    assert run("data")["tasks_run"] == 1
+    assert exports(ROOT) == before
+    for part in *manifest.parts(ROOT, "vocabulary"), Part(ROOT, "vocabulary", manifest.fit["counts"][-1]):
+        part.receipt_path.unlink()
+    with pytest.raises(InputError, match=r"pinned vocabulary.*--refit"):
+        run("data")
+
+
 def test_gc_takes_the_lock_and_spares_work_that_can_be_resumed(news, monkeypatch):
     run(news)
     with monkeypatch.context() as patch, pytest.raises(AttributeError):
@@ -186,7 +203,7 @@ def test_a_reader_whose_result_was_freed_gets_an_error(news):
 )
 def test_a_dry_run_writes_nothing_and_is_near_the_real_one(settings, cut_small):
     blocks = {"BLOCK_VALUES": 100_000, "SKETCHED_VALUES": 100_000, "BLOCK_KEYS": 20_000, "APPROXIMATE_FROM": 10}
-    cut_small(READ_BYTES=90_000, TEXT_BYTES=1 << 20, CURVE_VALUES=1 << 20, FAN_IN=8, TILE=700, **blocks)
+    cut_small(READ_BYTES=90_000, TEXT_BYTES=1 << 20, CURVE_VALUES=1 << 20, FAN_IN=8, SUMMANDS=8, TILE=700, **blocks)
     job = load_job("data", {"store": str(ROOT), **settings})
     for day, rows in (1, 2000), (2, 100):
         columns = topical(rows, day, 10_000 * day)

@@ -10,8 +10,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import lowbow
 from corpus import messages, run, tables, texts, write
 from lowbow.ragged import offsets_of
+from lowbow.stages import vocabulary as stage
 from lowbow.storage.parts import all_parts
-from lowbow.text import hashing, vocabulary
+from lowbow.text import hashing, shares
 from lowbow.text.tokens import SORTED_TOKENS, Tokens
 
 
@@ -31,20 +32,34 @@ def test_words_fall_in_frequency_and_max_size_keeps_the_first():
 
 
 @pytest.mark.parametrize("limits", [{"min_df": 1}, {"max_df": 20}, {"max_size": 40}, {"min_df": 1, "max_size": 3000}])
-@pytest.mark.parametrize("fan_in", [2, 3, 8, 100])
-def test_counts_that_are_added_in_shares_give_the_same_words(limits, fan_in, cut_small, monkeypatch):
-    documents, sizes, add = [*texts(150), "", "é 猫"], [], vocabulary.add_counts
+@pytest.mark.parametrize("summands", [2, 3, 8, 100])
+def test_counts_that_are_added_in_shares_give_the_same_words(limits, summands, cut_small, monkeypatch):
+    documents, sizes, add = [*texts(150), "", "é 猫"], [], stage.add_shares
     settings = {"vocabulary": limits, "tokens.ngram": [1, 3]}
     whole = lowbow.run({"text": documents}, "whole", settings=settings, until="vocabulary").vocabulary()
 
-    def watched(counts):
-        sizes.append(sum(map(len, counts := list(counts))))
-        return add(counts)
+    def watched(counts, share):
+        sizes.append(sum(map(len, counts)))
+        return add(counts, share)
 
-    monkeypatch.setattr(vocabulary, "add_counts", watched)
-    cut_small(TEXT_BYTES=3000, COUNTED_WORDS=2000, FAN_IN=fan_in)
+    monkeypatch.setattr(stage, "add_shares", watched)
+    monkeypatch.setattr(shares, "CACHED_WORDS", 300)
+    cut_small(TEXT_BYTES=3000, COUNTED_WORDS=2000, SUMMANDS=summands)
     assert lowbow.run({"text": documents}, "cut", settings=settings, until="vocabulary").vocabulary() == whole
     assert max(sizes) < 2200 < sum(sizes) / 4
+
+
+@pytest.mark.parametrize("count", [2, 64, shares.BUCKETS])
+def test_a_share_of_a_sum_is_the_sum_of_shares_even_if_some_are_empty(count):
+    tables = [pa.table({"word": [f"é{x}" for x in range(n)], "document_frequency": [n] * n}) for n in (1, 30, 50)]
+    cuts, sums = shares.Share().cut(count), {}
+    pieces = zip(cuts, *(shares.split(table, cuts) for table in tables), strict=True)
+    for share, *some in (x for x in pieces if x[0].start < 5 or len(x[-1])):
+        for row in shares.add_shares(some, share).to_pylist():
+            assert share.start <= row["bucket"] < share.stop
+            assert sums.setdefault(row["word"], row) is row
+    expected = {f"é{x}": 50 + 30 * (x < 30) + (x < 1) for x in range(50)}
+    assert {word: row["document_frequency"] for word, row in sums.items()} == expected
 
 
 @pytest.mark.parametrize("asked", [[], ["x"], ["é39999", "", "é0", "é", "é17000", "é40000"]])

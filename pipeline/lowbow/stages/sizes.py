@@ -17,6 +17,9 @@ PART_TOKENS = 3 << 20
 COUNTED_WORDS = 3 << 20
 """In the counts that one task adds up. More are shared among tasks."""
 
+SUMMANDS = 32
+"""Counts that are added in one step. Each step reads and writes most words again."""
+
 INDEXED_WORDS = 1 << 20
 """A larger vocabulary has an index. It gains nothing at this size, and two thirds of a lookup at five million."""
 
@@ -27,7 +30,7 @@ CENSUS_ROWS, CENSUS_PIECES = 1 << 16, 16
 """The least rows in a piece of the census, and the most pieces. Where files are shuffled, each reads every part."""
 
 FAN_IN = 8
-"""Inputs to one step of a reduction."""
+"""Lists that are merged in one step."""
 
 BLOCK_VALUES = 8 << 20
 """Entries x (samples + 1) in one block of a search. A task holds two blocks, in about 16 times as many bytes."""

@@ -19,7 +19,8 @@ from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, facts_of
 from lowbow.storage.records import Record
 from lowbow.text import vocabulary
-from lowbow.text.hashing import WordIndex, hashes_of, index_of
+from lowbow.text.hashing import WordIndex, index_of
+from lowbow.text.shares import BUCKETS, Share, add_shares, count_shares, split
 from lowbow.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -34,36 +35,22 @@ class _Leaf(NamedTuple):
     words: int
 
 
-class Share(NamedTuple):
-    """Of the words. There are a power of two, so each lies within one share of any coarser cut."""
-
-    number: int = 0
-    of: int = 1
-
-    @property
-    def table(self) -> str:
-        return f"counts-{self.number}" if self.number else "counts"
-
-    def cut(self, finer: int) -> list["Share"]:
-        return [Share(number, finer) for number in range(self.number, finer, self.of)]
-
-
 def plan(root: Location, tokens: list[Part], fit: Selection, limits: "VocabularySettings") -> Tasks:
     """The last task writes the vocabulary."""
     tasks, facts = Tasks(STAGE, root), facts_of(root, tokens)
     starts = offsets_of(np.array([x["rows"] for x in facts])).tolist()
     leaves = [_Leaf(part, start, x["words"]) for part, start, x in zip(tokens, starts, facts, strict=False)]
-    _, branches = _plan_branches(tasks, leaves, fit)
-    tasks.append(plan_choice(root, list(chain(*branches)), fit.rows, limits))
+    shares, branches = _plan_branches(tasks, leaves, fit)
+    counts = _plan_sums(tasks, branches, shares, shares) if shares > 1 else list(chain(*branches))
+    tasks.append(plan_choice(root, counts, fit.rows, limits))
     return tasks
 
 
 def _plan_branches(tasks: Tasks, leaves: list[_Leaf], fit: Selection) -> tuple[int, list[list[Part]]]:
     """In how many shares some leaves are added up, and each branch's parts, which hold a table for each of those."""
-    shares = 1 << (max(0, sum(leaf.words for leaf in leaves) - 1) // sizes.COUNTED_WORDS).bit_length()
-    step = 1
-    while step * sizes.FAN_IN < len(leaves):
-        step *= sizes.FAN_IN
+    shares, step = count_shares(sum(leaf.words for leaf in leaves), sizes.COUNTED_WORDS), 1
+    while step * sizes.SUMMANDS < len(leaves):
+        step *= sizes.SUMMANDS
     return shares, [_plan_branch(tasks, leaves[x : x + step], fit, shares) for x in range(0, len(leaves), step)]
 
 
@@ -71,8 +58,12 @@ def _plan_branch(tasks: Tasks, leaves: list[_Leaf], fit: Selection, wanted: int)
     if len(leaves) == 1:
         return [tasks.add(count_part, leaves[0].tokens, leaves[0].first_slot, fit, Share().cut(wanted))]
     shares, branches = _plan_branches(tasks, leaves, fit)
+    return _plan_sums(tasks, branches, shares, wanted)
+
+
+def _plan_sums(tasks: Tasks, branches: list[list[Part]], shares: int, wanted: int) -> list[Part]:
     return [
-        tasks.add(add_counts, [parts[share.number % len(parts)] for parts in branches], share, share.cut(wanted))
+        tasks.add(add_counts, [x[share.start * len(x) // BUCKETS] for x in branches], share, share.cut(wanted))
         for share in Share().cut(shares)
     ]
 
@@ -87,14 +78,17 @@ def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection, shares
 
 
 def add_counts(draft: Draft, parts: list[Part], own: Share, shares: list[Share]) -> Record:
-    return _write(draft, vocabulary.add_counts(part.table(own.table) for part in parts), shares)
+    return _write(draft, add_shares([part.table(_table(own)) for part in parts], own), shares)
 
 
 def _write(draft: Draft, counts: pa.Table, shares: list[Share]) -> Record:
-    numbers = hashes_of(counts["word"])[0] % shares[0].of if len(shares) > 1 else None
-    for share in shares:
-        draft.table(share.table, counts if numbers is None else counts.filter(numbers == share.number))
+    for share, some in zip(shares, split(counts, shares), strict=True):
+        draft.table(_table(share), some)
     return {}
+
+
+def _table(share: Share) -> str:
+    return f"counts-{share.start}" if share.start else "counts"
 
 
 def choose_words(
@@ -104,7 +98,10 @@ def choose_words(
     for part in parts:
         for name in part.tables():
             holders[name].append(part)
-    shares = (vocabulary.add_counts(part.table(name) for part in some) for name, some in holders.items())
+    shares = (
+        vocabulary.add_counts(part.table(name) for part in some) if len(some) > 1 else some[0].table(name)
+        for name, some in holders.items()
+    )
     chosen = vocabulary.choose(shares, documents, min_df, max_df, max_size)
     draft.table("words", pa.table({"word": chosen.words, "document_frequency": chosen.document_frequency}))
     index = index_of(chosen.words) if len(chosen.words) > sizes.INDEXED_WORDS else None

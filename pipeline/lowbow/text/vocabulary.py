@@ -73,10 +73,14 @@ def count(tokens: Tokens, among: NDArray[np.bool_] | None = None) -> pa.Table:
 
 
 def add_counts(tables: Iterable[pa.Table]) -> pa.Table:
+    """Any other column has one value for each word, and is kept."""
     counts = pa.concat_tables(tables)
     encoded = counts["word"].dictionary_encode().combine_chunks()
-    sums = np.bincount(encoded.indices.to_numpy(), counts["document_frequency"].to_numpy())
-    return pa.table({"word": encoded.dictionary, "document_frequency": sums.astype(np.int64)})
+    numbers, rows = encoded.indices.to_numpy(), np.empty(len(encoded.dictionary), np.int64)
+    sums = np.bincount(numbers, counts["document_frequency"].to_numpy()).astype(np.int64)
+    rows[numbers] = np.arange(len(numbers))
+    others = {name: counts[name].to_numpy()[rows] for name in counts.column_names[2:]}
+    return pa.table({"word": encoded.dictionary, "document_frequency": sums, **others})
 
 
 def choose(
@@ -90,7 +94,7 @@ def choose(
     kept, counted = [], 0
     for counts in shares:
         frequency, counted = counts["document_frequency"].to_numpy(), counted + len(counts)
-        kept.append(counts.filter((frequency >= least) & (frequency <= most)))
+        kept.append(counts.select(["word", "document_frequency"]).filter((frequency >= least) & (frequency <= most)))
         if max_size and sum(map(len, kept)) > 2 * max_size:
             kept = [_ranked(kept, max_size)]
     if not counted:
