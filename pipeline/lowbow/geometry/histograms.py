@@ -28,6 +28,7 @@ def histograms(
     for column, sample in enumerate(samples):
         table = token_weights(sample, distinct)
         _add(offsets, places, table, in_table, indptr, weights, masses, values, column)
+        del table  # before the next is made: one long document's takes gigabytes
     return indptr, indices, values
 
 
