@@ -12,9 +12,9 @@ from lowbow.stages import sizes
 projection = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "projection.py"))
 
 
-@pytest.mark.parametrize(("method", "k"), [("exact", 10), ("exact", 100), ("approximate", 10)])
+@pytest.mark.parametrize(("method", "k"), [("exact", 10), ("exact", 80), ("approximate", 10)])
 def test_projected_tasks_and_files_are_those_of_the_larger_run(method, k, monkeypatch):
-    """With k = 100 only the larger run guesses radii."""
+    """With k = 80 only the larger run guesses radii."""
     small = {"READ_BYTES": 30_000, "BLOCK_VALUES": 60_000, "SKETCHED_VALUES": 60_000, "BLOCK_KEYS": 10_000}
     for name, value in {
         **small,
@@ -33,7 +33,7 @@ def test_projected_tasks_and_files_are_those_of_the_larger_run(method, k, monkey
             "data", store, neighbors__method=method, neighbors__k=k, neighbors__recall=0.7, vocabulary__min_df=1
         )
         tasks = {part.receipt["task"] for part in projection["parts_of"](Path(store).absolute())}
-        assert ("guess_radii" in tasks) == (k == 100 and store == "large")
+        assert ("guess_radii" in tasks) == (k == 80 and store == "large")
         assert summary["search"]["method"] == method
         if store == "small":
             projected = projection["project"](Path(store).absolute(), 3)

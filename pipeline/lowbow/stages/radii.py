@@ -12,9 +12,8 @@ import numpy as np
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, best, distances_of, without_own
-from lowbow.stages import sizes
 from lowbow.stages.curves import read_curves, values_per_entry, write_curves
-from lowbow.stages.layout import Layout, Span
+from lowbow.stages.layout import Layout, Span, budget
 from lowbow.stages.lists import Found, Lists, write_lists
 from lowbow.stages.recall import read_sample
 from lowbow.storage.parts import Draft, Part
@@ -29,6 +28,9 @@ DEVIATIONS = 4
 PAIR_COST = 1 / 40
 """Of a pair with the sample in the kernel, as a share of measuring it."""
 
+WAVE_COST = 1.15
+"""Of a neighbour that waves measure, against one within a radius. The two break even from 1.1 to 1.3 on real text."""
+
 
 class Survey(NamedTuple):
     """A radius is the distance to the `rank`-th nearest of `size` random documents."""
@@ -42,13 +44,13 @@ def choose_survey(layout: Layout, k: int) -> Survey | None:
     spans = layout.spans()
     offering = [len(span) for span in spans if span.offers]
     offers, values = sum(offering), layout.entries() * values_per_entry(layout.census)
-    size = int(min(SHARE * offers, sizes.BLOCK_VALUES / max(1, values)))
+    size = int(min(SHARE * offers, budget(layout.census).values / max(1, values)))
     if not size or any(span.settled for span in spans):
         return None
     # The root of how many true neighbours the sample holds is about normal. It may also hold the document itself.
     rank = ceil((sqrt(k * size / offers) + DEVIATIONS * sqrt(1 - size / offers) / 2) ** 2) + 1
     in_waves = k * (1 + log2(min(len(offering), offers / k)) / 2)  # each doubling replaces half of a full list
-    return Survey(size, rank) if rank * (1 + offers / size) + PAIR_COST * size < in_waves else None
+    return Survey(size, rank) if rank * (1 + offers / size) + PAIR_COST * size < WAVE_COST * in_waves else None
 
 
 def plan_radii(tasks: Tasks, layout: Layout, lists: Lists, survey: Survey) -> Lists:
