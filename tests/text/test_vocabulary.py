@@ -89,6 +89,11 @@ def test_an_index_gives_the_same_curves_though_a_part_has_no_known_word(settings
         assert any(Path(f"{indexed}").glob("parts/vocabulary/*/firsts.zarr")) == indexed
     assert len(stores[True].skipped()) == 40
     assert tables(stores[True]) == tables(stores[False])
+    text = "unheard " + messages(1)["text"][0]
+    assert stores[True].search(text=text) == stores[False].search(text=text)
+    for indexed, store in stores.items():
+        store.report(f"{indexed}.html")
+    assert Path("True.html").read_text().count('"shared"') == Path("False.html").read_text().count('"shared"') > 0
 
 
 @pytest.mark.parametrize(("kind", "ngram"), [("char", [1, 1]), ("char", [2, 5]), ("word", [1, 8])])

@@ -14,6 +14,7 @@ from lowbow.geometry.kernels import even_samples
 from lowbow.geometry.ranking import distances_of, places_of
 from lowbow.report.charts import local_words
 from lowbow.stages.lists import read_rows
+from lowbow.stages.vocabulary import read_vocabulary
 
 NEIGHBORS, POSITIONS = 3, 20
 
@@ -45,7 +46,8 @@ def explore(finder: Finder, places: NDArray[np.int64], labels: pa.Array) -> list
         documents.append({"id": brief(name), "label": brief(label), "segments": segments, "cut": start != text})
 
     stored, metric = result.curves(everyone), result.metric
-    fine, words = finder.curves(pa.array(texts[: len(places)], pa.large_string()), SAMPLES), finder.words
+    fine = finder.curves(pa.array(texts[: len(places)], pa.large_string()), SAMPLES)
+    words = read_vocabulary(result.part("vocabulary")).words
     for number, document in enumerate(documents[: len(places)]):
         pieces = finder.known(pa.array(document["segments"], pa.large_string())).offsets  # a position counts tokens
         document["starts"] = (pieces[1:-1] / max(1, pieces[-1])).round(3).tolist()

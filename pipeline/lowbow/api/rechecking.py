@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -32,8 +33,9 @@ class _Claim:
 def recheck(result: Result) -> tuple[int, list[Record]]:
     """How many pairs were computed, and those on which the store is wrong."""
     settings, rng = result.manifest.settings, np.random.default_rng(result.manifest.number)
-    known = result.part("census").table("documents", ["known_tokens"])["known_tokens"].to_numpy()
-    usable = (known > 0) & (known * len(definitions.samples_of(settings["curves"])) <= LONGEST)
+    counts = result.part("census").table("documents", ["tokens", "known_tokens"])
+    tokens, known = (column.fill_null(0).to_numpy() for column in counts)
+    usable = (known > 0) & (tokens * len(definitions.samples_of(settings["curves"])) <= LONGEST)
     claims = [x for x in (*_of_lists(result, rng), *_of_tiles(result, rng)) if usable[x.first] and usable[x.second]]
     places = np.unique([place for claim in claims for place in (claim.first, claim.second)]).astype(np.int64)
     curves, size = dict(_curves(result, places)), result.part("vocabulary").facts()["words"]
@@ -81,18 +83,28 @@ def _of_tiles(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
 
 def _curves(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, definitions.Curve]]:
     settings, vocabulary = result.manifest.settings["curves"], result.part("vocabulary")
-    words, slots = vocabulary.table("words"), result.slots[places]
+    words = vocabulary.table("words")
     frequencies = words["document_frequency"].to_numpy()
     weights = definitions.word_weights(frequencies, vocabulary.facts()["documents"], settings)
     for learned in result.parts("weights"):
         weights = learned.array("weights")
-    stop = 0
+    texts = dict(_tokens(result, places))
+    used = pa.chunked_array([text.dictionary for text in texts.values()], pa.large_string()).unique()
+    found = pc.index_in(words["word"], used).fill_null(-1).to_numpy()  # hashing all words would take seconds
+    known = np.flatnonzero(found >= 0)
+    numbers = dict(zip(used.take(found[known]).to_pylist(), known.tolist(), strict=True))
+    for place, text in texts.items():
+        tokens = np.array([numbers.get(word, -1) for word in text.dictionary.to_pylist()])[text.indices.to_numpy()]
+        yield place, definitions.curve_of(tokens[tokens >= 0], weights, settings)
+
+
+def _tokens(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, pa.DictionaryArray]]:
+    slots, stop = result.slots[places], 0
     for part in result.parts("tokens"):
         start, stop = stop, stop + part.facts()["rows"]
         if not (inside := (slots >= start) & (slots < stop)).any():
             continue
         ends = np.cumsum([0, *part.table("lengths")["tokens"].fill_null(0).to_numpy()])
-        numbers = pc.index_in(part.table("words")["word"], words["word"]).fill_null(-1).to_numpy()[part.array("ids")]
+        words, ids = part.table("words")["word"].combine_chunks(), part.array("ids")
         for place, row in zip(places[inside].tolist(), slots[inside] - start, strict=True):
-            tokens = numbers[ends[row] : ends[row + 1]]
-            yield place, definitions.curve_of(tokens[tokens >= 0], weights, settings)
+            yield place, words.take(ids[ends[row] : ends[row + 1]]).dictionary_encode()

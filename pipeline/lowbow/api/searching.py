@@ -20,7 +20,7 @@ from lowbow.stages import sizes
 from lowbow.stages.catalog import select
 from lowbow.stages.corpus import texts_of
 from lowbow.stages.curves import read_entries, read_points, space_of, values_per_entry
-from lowbow.stages.vocabulary import read_vocabulary
+from lowbow.stages.vocabulary import read_for_numbering
 from lowbow.storage.parts import facts_of
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
@@ -85,12 +85,8 @@ class Finder:
     def _reading(self) -> tuple[Tokenizer, Vocabulary, NDArray[np.float64]]:
         fields = self.result.manifest.fit["settings"]["tokenizer"]
         tokenizer = Tokenizer(**fields | {name: tuple(fields[name]) for name in ("ngram", "stop_words")})
-        words = read_vocabulary(self.result.part("vocabulary"))
+        words = read_for_numbering(self.result.part("vocabulary"))
         return tokenizer, words, self.result.word_weights(words)
-
-    @property
-    def words(self) -> pa.Array:
-        return self._reading[1].words
 
     def known(self, texts: pa.Array) -> Tokens:
         tokenizer, words, _ = self._reading
