@@ -26,6 +26,14 @@ def test_the_normalizer_and_its_gradient_agree_with_the_recursion(words, spread)
     assert gradient == pytest.approx(optimize.approx_fprime(logs, lambda x: by_recursion(np.exp(x)), 1e-6), abs=1e-4)
 
 
+@pytest.mark.parametrize("heavy", [1, 2, 4, 6, 12])
+def test_a_few_heavy_words_do_not_wrap_around(heavy):
+    weights = np.r_[np.ones(heavy), np.full(600 - heavy, 1e-3)]
+    value, gradient = log_normalizer(weights)
+    assert value == pytest.approx(by_recursion(weights), abs=1e-9, rel=0)
+    assert gradient.sum() == pytest.approx(300, rel=1e-10)  # Z is homogeneous, of degree k
+
+
 def test_it_finds_the_weights_that_drew_the_documents():
     rng, true = np.random.default_rng(0), np.array([0.1, 0.2, 0.3, 0.4])
     proposed = rng.dirichlet(np.full(4, 1.5), 200_000)

@@ -14,33 +14,40 @@ Floats = NDArray[np.float64]
 PENALTY = 1.0
 """On half of the squared change in each log weight. Without it a few frequent words take nearly all weight."""
 
+FADED = -36
+"""The logarithm of a term that float64 would lose beside one."""
+
 
 def log_normalizer(weights: Floats) -> tuple[float, Floats]:
     """log Z for an even number of words, and its gradient by the log weights.
 
     Z = k! Gamma(3/2)^m c_k / Gamma(k + 3m/2), where c_j is the coefficient of t^j in prod (1 - weight t)^(-3/2). At
     the saddle point t these terms are the law of a sum of negative binomials with mean k, so one FFT gives them all.
+    The FFT wraps that law's tail around. Where a few words make the tail long, a smaller t damps it.
     """
     m, k = len(weights), len(weights) // 2
     shares = weights / weights.max()
     t = optimize.brentq(lambda t: 1.5 * (shares * t / (1 - shares * t)).sum() - k, 0, (k + 0.5) / (k + 2))
-    logs, size = np.log(shares * t), fft.next_fast_len(32 * (k + 2))
+    size = fft.next_fast_len(6 * (k + 2), real=True)
+    t = min(t, np.exp(FADED / size))
+    logs = np.log(shares * t)
 
     def powers() -> Any:
-        """Blocks of (share t)^r, for the words whose terms have not died out."""
+        """Blocks of (share t)^r, for the words whose terms have not died out. Those past r = k leave c_k as it is."""
         first = 1
-        while first < size and len(alive := np.flatnonzero(logs * first > -36)):
-            exponents = np.arange(first, min(size, first + 1 + first // 4))
+        while first <= k and len(alive := np.flatnonzero(logs * first > FADED)):
+            exponents = np.arange(first, min(k, first + first // 4) + 1)
             yield alive, exponents, np.exp(np.outer(logs[alive], exponents))
             first = exponents[-1] + 1
 
-    series, total = np.zeros(size), -1.5 * np.log1p(-shares * t).sum()
+    series = np.zeros(size)
     for _, exponents, block in powers():
         series[exponents] = 1.5 * block.sum(axis=0) / exponents
+    total = series.sum()
     law = fft.irfft(np.exp(fft.rfft(series) - total), size)[: k + 1]
     gradient = np.zeros(m)
     for alive, exponents, block in powers():
-        gradient[alive] += 1.5 * block[:, exponents <= k] @ law[k - exponents[exponents <= k]] / law[k]
+        gradient[alive] += block @ law[k - exponents] * (1.5 / law[k])
     log_c = np.log(law[k]) + total + k * np.log(weights.max() / t)
     return float(special.gammaln(k + 1) + m * special.gammaln(1.5) - special.gammaln(k + 1.5 * m) + log_c), gradient
 
