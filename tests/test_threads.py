@@ -52,6 +52,7 @@ except KeyboardInterrupt:
 
 
 def output(script):
+    script = "import signal; signal.signal(signal.SIGINT, signal.SIG_DFL)" + script  # a background job ignores it
     return subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60, check=True).stdout
 
 
