@@ -134,9 +134,11 @@ def test_logistic_odds_are_the_arc_to_a_great_circle():
     assert lowbow.CurveLogisticRegression(C=10).fit(few, y).decision_function(few) == pytest.approx(
         odds(best), abs=0.05
     )
-    point = np.array([2, -1, 0.5, 0.3])
-    slope = margins.logistic_cost(point, x, np.where(y, 1, -1), 10, True)[1]
-    assert slope == pytest.approx(optimize.approx_fprime(point, cost), rel=1e-4)
+    amounts = np.random.default_rng(0).normal(size=len(x))
+    point = np.append(w := x.T @ amounts, 0.3)
+    value, slope = margins.logistic_cost(np.where(y, 1, -1), 10, True, np.c_[[amounts, x @ w], [0.3, 0.3]])
+    assert value == pytest.approx(cost(point))
+    assert np.append(x.T @ slope[:-1], slope[-1]) == pytest.approx(optimize.approx_fprime(point, cost), rel=1e-4)
 
 
 def test_densities_follow_their_definitions(curves):

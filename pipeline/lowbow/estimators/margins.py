@@ -1,18 +1,22 @@
 """Two classes on the two sides of a boundary: the SVM, and logistic regression with the Fisher margin (17.7)."""
 
-import threading
-from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, optimize, special
-from threadpoolctl import ThreadpoolController
+from scipy import linalg, special
 
 from lowbow.analysis.classifier import Classifier
+from lowbow.estimators.descent import Descent, Vector, descend, dot, minimize
+from lowbow.geometry import hinge
+from lowbow.geometry.curves import Curves
+from lowbow.geometry.features import features
+from lowbow.geometry.gram import Gram, make_gram
 from lowbow.geometry.kinds import Metric
 
 Floats = NDArray[np.float64]
+Fitted = tuple[NDArray[np.float32], Floats]
 
 NEGLIGIBLE = 1e-3
 """An eigenvalue no lower than minus this may come from the rounding of the distances."""
@@ -20,27 +24,36 @@ NEGLIGIBLE = 1e-3
 EDGE = 1 - 1e-6
 """The arcsine is infinitely steep at one."""
 
-_LIBLINEAR = threading.Lock()
-"""Its dual solver has one random generator for the whole process, so two fits at once would not be repeatable."""
-
-_BLAS = ThreadpoolController()
+SHORTEST = 1e-6
+"""Of the weights. Below it, rounding would decide their direction."""
 
 
-def fit(classifier: Classifier, metric: Metric, x: Any, members: NDArray[np.bool_]) -> tuple[Floats, float]:
-    """The coefficients and the intercept. `x` holds the features, or else the kernel of each pair."""
+def fit_linear(classifier: Classifier, metric: Metric, curves: Curves, members: NDArray[np.bool_]) -> Fitted:
+    """The coefficients of the features, and the intercept, for each column of `members`."""
     assert classifier.C is not None
     if classifier.model == "logistic":
-        return _logistic(x, np.where(members, 1.0, -1.0), classifier.C, is_spherical(classifier, metric))
-    from sklearn.svm import SVC, LinearSVC
+        return _fit_logistic(make_gram(curves, metric), members, classifier.C, is_spherical(classifier, metric))
+    if classifier.C <= hinge.HIGHEST_C:
+        return hinge.fit_hinge(curves, metric, members, classifier.C)
+    from sklearn.svm import LinearSVC
 
-    if classifier.is_linear:
-        dual = classifier.C <= 10  # it is three times as quick, but may not converge when errors cost much
-        with _LIBLINEAR if dual else nullcontext():
-            linear = LinearSVC(C=classifier.C, dual=dual, tol=1e-2 if dual else 1e-4, random_state=0).fit(x, members)
-        return linear.coef_[0], linear.intercept_[0]
-    machine, duals = SVC(C=classifier.C, kernel="precomputed").fit(x, members), np.zeros(len(x))
-    duals[machine.support_] = machine.dual_coef_[0]
-    return duals, machine.intercept_[0]
+    x = features(curves, metric)
+    coefficients, intercepts = np.zeros((x.shape[1], members.shape[1]), np.float32), np.zeros(members.shape[1])
+    for code, column in enumerate(members.T):
+        machine = LinearSVC(C=classifier.C, dual=False).fit(x, column)
+        coefficients[:, code], intercepts[code] = machine.coef_[0], machine.intercept_[0]
+    return coefficients, intercepts
+
+
+def fit_kernel(classifier: Classifier, kernel: Floats, members: NDArray[np.bool_]) -> Fitted:
+    """The same, with a coefficient for each training row."""
+    from sklearn.svm import SVC
+
+    duals, intercepts = np.zeros(members.shape, np.float32), np.zeros(members.shape[1])
+    for code, column in enumerate(members.T):
+        machine = SVC(C=classifier.C, kernel="precomputed").fit(kernel, column)
+        duals[machine.support_, code], intercepts[code] = machine.dual_coef_[0], machine.intercept_[0]
+    return duals, intercepts
 
 
 def kernel_of(classifier: Classifier, distances: NDArray[np.float32], gamma: float) -> NDArray[np.float32]:
@@ -84,29 +97,27 @@ def on_sphere(dots: Any, lengths: Any) -> Any:
     return lengths * np.arcsin(np.clip(dots / np.maximum(lengths, 1e-30), -EDGE, EDGE))
 
 
-def logistic_cost(point: Floats, x: Any, signs: Floats, strength: float, spherical: bool) -> tuple[float, Floats]:
-    """C times the negative log likelihood plus |w|^2 / 2, and its gradient. The last number is the intercept."""
-    w, dots = point[:-1], x @ point[:-1]
-    length = max(float(np.linalg.norm(w)), 1e-30)
-    logits = signs * ((on_sphere(dots, length) if spherical else dots) + point[-1])
-    pulls = -strength * signs * special.expit(-logits)
+def logistic_cost(signs: Floats, strength: float, spherical: bool, point: Vector) -> tuple[float, Floats]:
+    """C times the negative log likelihood, plus |w|^2 / 2. It is a `descent.Cost` of the point."""
+    (amounts, dots), intercept = point[:, :-1], point[0, -1]
+    length = np.sqrt(abs(dot(amounts, dots)) + SHORTEST**2)
     if spherical:
         sines = np.clip(dots / length, -EDGE, EDGE)
-        secants = 1 / np.sqrt(1 - sines**2)
-        slope = x.T @ (pulls * secants) + w / length * (pulls @ (np.arcsin(sines) - sines * secants))
+        arcs, secants = np.arcsin(sines), 1 / np.sqrt(1 - sines**2)
+    logs = special.log_expit(signs * ((length * arcs if spherical else dots) + intercept))
+    pulls = strength * signs * np.expm1(logs)
+    if spherical:
+        slope = pulls * secants + amounts * (1 + dot(pulls, arcs - sines * secants) / length)
     else:
-        slope = x.T @ pulls
-    return length**2 / 2 - strength * special.log_expit(logits).sum(), np.append(slope + w, pulls.sum())
+        slope = pulls + amounts
+    return length**2 / 2 - strength * logs.sum(), np.append(slope, pulls.sum())
 
 
-def _logistic(x: Any, signs: Floats, strength: float, spherical: bool) -> tuple[Floats, float]:
-    used = np.flatnonzero(np.bincount(x.indices, minlength=x.shape[1]))
-    some, coefficients = x[:, used], np.zeros(x.shape[1])
-    start = np.append(some.T @ (signs - signs.mean()) / len(signs), 0)  # at w = 0 the sphere's margin has no slope
-    options = {"maxiter": 300, "maxcor": 5, "ftol": 1e-6}
-    with _BLAS.limit(limits=1, user_api="blas"):  # each step calls NumPy's and SciPy's, whose idle threads spin
-        found = optimize.minimize(
-            logistic_cost, start, (some, signs, strength, spherical), "L-BFGS-B", True, options=options
-        )
-    coefficients[used] = found.x[:-1]
-    return coefficients, found.x[-1]
+def _fit_logistic(gram: Gram, members: NDArray[np.bool_], strength: float, spherical: bool) -> Fitted:
+    def descent(signs: Floats) -> Descent:
+        start = np.append(signs - signs.mean(), 0) / len(signs)  # at w = 0 the sphere's margin has no slope
+        return descend(partial(logistic_cost, signs, strength, spherical), start)
+
+    found = minimize(gram, (descent(np.where(column, 1.0, -1.0)) for column in members.T))
+    amounts = np.reshape(found, (-1, len(members) + 1)).T
+    return gram.combine(amounts[:-1]), amounts[-1]

@@ -47,17 +47,19 @@ def fit(classifier: Classifier, metric: Metric, curves: Curves, labels: LabelSet
     if classifier.model in ("density", "gaussian"):
         support, masses, gamma = densities.fit(classifier, metric, curves, members, lists)
         return Model(classifier, metric, masses.astype(np.float32), intercepts, support, gamma)
-    gamma = shift = 0.0
+    open_ = np.flatnonzero(intercepts == 0)
+    fitted = open_[:1] if len(open_) == 2 and not lists else open_  # the second of two is the first's opposite
     if classifier.is_linear:
-        x = features(curves, metric)
+        some, intercepts[fitted] = margins.fit_linear(classifier, metric, curves, members[:, fitted])
     else:
-        x, gamma, shift = margins.gram_of(classifier, pairwise_distances(curves, metric=metric))
-    coefficients, open_ = np.zeros((x.shape[1], classes), np.float32), np.flatnonzero(intercepts == 0)
-    for code in open_:
-        if len(open_) == 2 and not lists and code == open_[1]:
-            coefficients[:, code], intercepts[code] = -coefficients[:, open_[0]], -intercepts[open_[0]]
-        else:
-            coefficients[:, code], intercepts[code] = margins.fit(classifier, metric, x, members[:, code])
+        kernel, gamma, shift = margins.gram_of(classifier, pairwise_distances(curves, metric=metric))
+        some, intercepts[fitted] = margins.fit_kernel(classifier, kernel, members[:, fitted])
+    coefficients = some
+    if len(fitted) < classes:
+        coefficients = np.zeros((len(some), classes), np.float32)
+        coefficients[:, fitted] = some
+    if len(fitted) < len(open_):
+        coefficients[:, open_[1]], intercepts[open_[1]] = -some[:, 0], -intercepts[open_[0]]
     if classifier.is_linear:
         return Model(classifier, metric, coefficients, intercepts)
     used = np.flatnonzero(coefficients.any(axis=1) | (np.arange(len(rows)) == 0))

@@ -20,7 +20,7 @@ from lowbow.stages.learning import Learner, Setting
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record, plain
 
-STAGE = Stage("tune", 3)
+STAGE = Stage("tune", 4)
 
 Change = dict[str, Any]
 

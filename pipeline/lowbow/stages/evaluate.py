@@ -13,7 +13,7 @@ from lowbow.stages.lists import read_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
-STAGE = Stage("evaluate", 7)
+STAGE = Stage("evaluate", 8)
 
 
 def plan_votes(tasks: Tasks, lists: list[Part], k: int, how: Vote, labels: Labels, asked: Selection) -> list[Part]:

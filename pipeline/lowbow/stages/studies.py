@@ -23,7 +23,7 @@ from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record, plain
 
-STAGE = Stage("trials", 3)
+STAGE = Stage("trials", 4)
 
 BASELINES = {
     "tf cosine": Setting(Geometry(BAG, "cosine"), 0.0),
