@@ -1,4 +1,4 @@
-"""Whole commands, from a Parquet file to stored neighbours, beside the peers' whole scripts, on two cores.
+"""Whole commands, from a Parquet file to stored results, beside the peers' whole scripts, on two cores.
 
 python benchmarks/commands.py [NAME] [ROUNDS]
 """
@@ -69,6 +69,15 @@ def bigrams() -> tuple[str, Contenders]:
     return "The three corpora, as words and bigrams", peers(corpus, longest=2) | ours
 
 
+def model(name: str, longest: int = 1) -> tuple[str, Contenders]:
+    corpus = corpora.path("20 Newsgroups")
+    theirs = partial(launch, PEER_SCRIPT.with_name("peer_model.py"), name, corpus, "out.parquet", longest)
+    ours = lowbow(corpus, "--set", f"evaluate.model={name}", "--set", f"tokens.ngram=[1, {longest}]")
+    ours()  # compile
+    title = f"20 Newsgroups, {name}, n-grams up to {longest} (lowbow also finds neighbours)"
+    return title, {"scikit-learn": theirs, "lowbow": ours}
+
+
 def joined(count: int, messages: int) -> tuple[str, Contenders]:
     corpus = write(corpora.joined(count, messages))
     return f"{count:,} documents of {messages} messages", peers(corpus) | {"lowbow": lowbow(corpus)}
@@ -83,6 +92,10 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
     "bigrams": bigrams,
     "articles": partial(joined, 8000, 12),
     "books": partial(joined, 2000, 100),
+    "svm": partial(model, "svm"),
+    "svm-bigrams": partial(model, "svm", 2),
+    "logistic": partial(model, "logistic"),
+    "logistic-bigrams": partial(model, "logistic", 2),
 }
 
 

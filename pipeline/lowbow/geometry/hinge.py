@@ -21,6 +21,9 @@ Floats = NDArray[np.float64]
 
 LANES = v.REGISTER // 32
 
+AHEAD = np.uint64(12)
+"""Entries, for fetching their weights."""
+
 TOLERANCE = 0.005
 """By how much a row's margin may differ from the one that its amount calls for."""
 
@@ -95,7 +98,9 @@ def _dots(x: Points, row: int, weights: NDArray[np.float32]) -> Any:
     total = zeros
     for entry in range(np.uint64(x.indptr[row]), np.uint64(x.indptr[row + 1])):
         first, part = x.indices[entry] * samples, zeros
+        soon = x.indices[min(entry + AHEAD, np.uint64(len(x.indices) - 1))] * samples
         for sample in range(samples):
+            v.prefetch(weights, (soon + sample) * LANES)
             part = v.multiply_add(x.values[entry, sample], v.load(weights, (first + sample) * LANES, zeros), part)
         total = total + part
     return total
