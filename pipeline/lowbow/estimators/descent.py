@@ -29,7 +29,7 @@ Descent = Generator[Floats, Vector, Floats]
 TOLERANCE = 1e-4
 """Half of the squared gradient, over the cost. With a penalty of |w|^2 / 2, no greater share is left to gain by w."""
 
-LEVEL = 0.03
+LEVEL = 0.2
 """What is left of the cost's fall along a line when its search ends. The usual 0.9 takes 70% more steps."""
 
 MOST_STEPS, MOST_TRIALS = 300, 40
@@ -113,7 +113,7 @@ def _search_line(
             long = length, derivative
         if long:
             share = short[1] / (short[1] - long[1]) if long[1] > 0 else 0.5
-            length = short[0] + (long[0] - short[0]) * min(max(share, 0.1), 0.9)
+            length = short[0] + (long[0] - short[0]) * min(max(share, 0.1), 0.95)
         else:
-            length *= 3
+            length *= min(fall / (fall - derivative), 10) if derivative > fall else 10
     return best

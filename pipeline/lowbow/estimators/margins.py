@@ -115,7 +115,8 @@ def logistic_cost(signs: Floats, strength: float, spherical: bool, point: Vector
 
 def _fit_logistic(gram: Gram, members: NDArray[np.bool_], strength: float, spherical: bool) -> Fitted:
     def descent(signs: Floats) -> Descent:
-        start = np.append(signs - signs.mean(), 0) / len(signs)  # at w = 0 the sphere's margin has no slope
+        amounts = (signs - signs.mean()) / len(signs)  # at w = 0 the sphere's margin has no slope
+        start = np.append(amounts, 2 * np.arctanh(signs.mean()))  # and the class's log odds
         return descend(partial(logistic_cost, signs, strength, spherical), start)
 
     found = minimize(gram, (descent(np.where(column, 1.0, -1.0)) for column in members.T))

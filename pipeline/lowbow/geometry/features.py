@@ -36,15 +36,18 @@ def features(curves: Curves, metric: Metric) -> Any:
 
 def mean_curve(curves: Curves) -> Curves:
     """The Fréchet mean at each sample, of the histograms before smoothing. It is `simplex.frechet_mean`, but sparse."""
-    words, numbers = np.unique(curves.indices, return_inverse=True)
-    own = replace(curves, indices=numbers.astype(np.int32), n_words=len(words))
-    values = np.stack([_sphere_mean(histograms_at(own, x).sqrt()) ** 2 for x in range(len(curves.samples))], axis=1)
+    used = np.zeros(curves.n_words, bool)
+    used[curves.indices] = True
+    words, numbers = np.flatnonzero(used).astype(np.int32), np.cumsum(used, dtype=np.int32)[curves.indices] - 1
+    shape = len(curves), len(words)
+    roots = (sparse.csr_array((np.sqrt(x).astype(np.float64), numbers, curves.indptr), shape) for x in curves.values.T)
+    values = np.stack([_sphere_mean(points) ** 2 for points in roots], axis=1)
     return replace(curves, indptr=np.array([0, len(words)]), indices=words, values=values.astype(np.float32))
 
 
 def _sphere_mean(points: Any) -> NDArray[np.float64]:
     """At the mean the log maps cancel, so it lies along the sum of the points, each times its angle over its sine."""
-    points, pulls, mean = points.astype(np.float64), np.ones(points.shape[0]), np.zeros(points.shape[1])
+    pulls, mean = np.ones(points.shape[0]), np.zeros(points.shape[1])
     for _ in range(200):
         before, mean = mean, points.T @ pulls
         mean /= np.linalg.norm(mean)
