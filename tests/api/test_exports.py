@@ -53,6 +53,14 @@ def test_every_table_in_every_format(table, monkeypatch):
         assert list(other) == expected.column_names
 
 
+def test_the_vocabulary_comes_in_batches(news, monkeypatch):
+    store = lowbow.run(news)
+    whole = store.vocabulary()
+    monkeypatch.setattr(module, "BATCH_ROWS", 70)
+    assert store.vocabulary().equals(whole)
+    assert max(map(len, store.vocabulary().to_batches())) == 70
+
+
 def test_an_empty_table_still_has_its_columns(news):
     assert lowbow.run(news).export("skipped", "out.csv") == 0
     assert read_csv("out.csv") == [COLUMNS["skipped"]]

@@ -69,7 +69,8 @@ def _distances(result: Result) -> Iterator[pa.Table]:
 def _vocabulary(result: Result) -> Iterator[pa.Table]:
     words = read_vocabulary(result.part("vocabulary"))
     weights = result.word_weights(words)
-    yield pa.table({"word": words.words, "document_frequency": words.document_frequency, "weight": weights})
+    table = pa.table({"word": words.words, "document_frequency": words.document_frequency, "weight": weights})
+    return (table[start : start + BATCH_ROWS] for start in range(0, len(table), BATCH_ROWS))
 
 
 def _positions(result: Result) -> Iterator[pa.Table]:
