@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse, special
 
+from corpus import texts
+from lowbow import LowbowVectorizer
+from lowbow.geometry.features import histograms_at
 from lowbow.geometry.volume import log_normalizer, volume_weights
 
 
@@ -41,3 +44,13 @@ def test_it_finds_the_weights_that_drew_the_documents():
     free, held = (volume_weights(drawn, np.ones(4), penalty) for penalty in (0, 1000))
     assert free / free.sum() == pytest.approx(true, abs=0.01)
     assert held == pytest.approx(np.ones(4), abs=0.001)
+
+
+@pytest.mark.parametrize("power", [0, 2])
+def test_on_text_the_search_reaches_the_optimum(power):
+    x = histograms_at(LowbowVectorizer(sigma=np.inf, weighting="none").fit_transform(texts(500, words=3000)), 0)
+    x = x[np.flatnonzero(x.sum(axis=1))][:, : x.shape[1] // 2 * 2].astype(float)
+    start = (1 + np.log(len(x.indptr) / np.bincount(x.indices))) ** power
+    weights = volume_weights(x, start)
+    draws = len(start) / 2 * (weights * x / (x @ weights)[:, None]).mean(axis=0)
+    assert log_normalizer(weights)[1] + np.log(weights / start) == pytest.approx(draws, abs=0.02)

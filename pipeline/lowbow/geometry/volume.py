@@ -14,6 +14,9 @@ Floats = NDArray[np.float64]
 PENALTY = 1.0
 """On half of the squared change in each log weight. Without it a few frequent words take nearly all weight."""
 
+HOLD = 10
+"""On the weights' scale. It moves no optimum, but sets how soon the search ends."""
+
 FADED = -36
 """The logarithm of a term that float64 would lose beside one."""
 
@@ -53,18 +56,33 @@ def log_normalizer(weights: Floats) -> tuple[float, Floats]:
 
 
 def volume_weights(histograms: Any, start: Floats, penalty: float = PENALTY) -> Floats:
-    """The likeliest weights near `start`, for sparse [document, word]. An odd word at the end keeps its own."""
-    m = len(start) // 2 * 2
+    """The likeliest weights near `start`, for sparse [document, word]. An odd word at the end keeps its own.
+
+    The heaviest words decide Z nearly alone, and their weights differ only in late digits. So the search is among the
+    log odds of weight x t, in which all words curve about alike. The weights' scale is free, and is held where t = 1.
+    """
+    m, k = len(start) // 2 * 2, len(start) // 2
     x = histograms[:, :m].astype(np.float64)
     x = x[np.flatnonzero(x.sum(axis=1))]
     if not x.shape[0]:
         return start
 
-    def cost(change: Floats) -> tuple[float, Floats]:
-        weights = start[:m] * np.exp(change)
-        masses, (log_z, slope) = x @ weights, log_normalizer(weights)
-        value = log_z - m / 2 * np.log(masses).mean() + penalty / 2 * change @ change
-        return value, slope - m / 2 * weights * (x.T @ (1 / masses)) / len(masses) + penalty * change
+    def change_of(log_odds: Floats) -> Floats:
+        """In the log weights, at the scale that is nearest to `start`."""
+        change = special.log_expit(log_odds) - np.log(start[:m])
+        return np.asarray(change - change.mean())
 
-    found = optimize.minimize(cost, np.zeros(m), jac=True, method="L-BFGS-B", options={"maxiter": 60})
-    return np.append(start[:m] * np.exp(found.x), start[m:])
+    def draws(weights: Floats) -> Floats:
+        """How many of k draws from the weighted histograms give each word."""
+        return np.asarray(k * weights * (x.T @ (1 / (x @ weights))) / x.shape[0])
+
+    def cost(log_odds: Floats) -> tuple[float, Floats]:
+        weights, change = special.expit(log_odds), change_of(log_odds)
+        (log_z, slope), drift = log_normalizer(weights), special.logsumexp(log_odds) - np.log(k / 1.5)
+        value = log_z - k * np.log(x @ weights).mean() + penalty / 2 * change @ change + HOLD / 2 * drift**2
+        slope += penalty * change - draws(weights)
+        return value, slope * special.expit(-log_odds) + HOLD * drift * special.softmax(log_odds)
+
+    guess = np.log((draws(start[:m]) + 0.5) / 3)  # halfway from equal weights to those that expect these draws
+    found = optimize.minimize(cost, guess, jac=True, method="L-BFGS-B", options={"maxiter": 200, "ftol": 1e-12})
+    return np.append(start[:m] * np.exp(change_of(found.x)), start[m:])

@@ -15,7 +15,7 @@ from lowbow.storage.records import Record
 from lowbow.text.tokenizer import Tokenizer
 from lowbow.text.vocabulary import Vocabulary
 
-STAGE = Stage("weights", 1)
+STAGE = Stage("weights", 2)
 
 Weights = float | Part
 
