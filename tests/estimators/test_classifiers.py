@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -174,6 +175,19 @@ def test_a_model_refuses_more_than_its_limit(model, settings, curves, monkeypatc
         clone(model).fit(curves, messages(90)["label"])
     with pytest.raises(InputError, match="at most 50 "):
         run(news, evaluate=settings)
+    assert not Path("s.lowbow/receipts/neighbors").exists()
+
+
+@pytest.mark.parametrize(
+    ("model", "what"), [("logistic", "classes x words x samples"), ("density", "classes x training")]
+)
+def test_too_many_classes_are_refused_before_the_search(model, what, monkeypatch):
+    columns = {"text": [f"w{row} w{row + 1}" for row in range(100)], "label": [f"c{row}" for row in range(100)]}
+    monkeypatch.setattr(classifier, "MOST_VALUES", 20_000 if model == "logistic" else 2000)
+    with pytest.raises(InputError, match=what):
+        run(write("c.parquet", columns), evaluate__model=model)
+    assert Path("s.lowbow/receipts/curves").exists()
+    assert not Path("s.lowbow/receipts/neighbors").exists()
 
 
 def test_bad_arguments_are_refused(curves):

@@ -37,8 +37,8 @@ class Classifier:
     def is_linear(self) -> bool:
         return self.model == "logistic" or self.svm_kernel == "bhattacharyya"
 
-    def check_size(self, rows: int, values: int = 0, numbers: int = 0) -> None:
-        """Refuse more training `rows`, `values` in their curves, or `numbers` in the model than it can take."""
+    def check_size(self, rows: int, values: int = 0, features: int = 0, classes: int = 0) -> None:
+        """Refuse more training `rows`, `values` in their curves, or `features` and `classes` than it can take."""
         if self.model == "svm" and not self.is_linear and rows > MOST_GRAM_ROWS:
             raise InputError(
                 f"An SVM with the {self.svm_kernel} kernel takes at most {MOST_GRAM_ROWS:,} training rows, and there "
@@ -49,9 +49,12 @@ class Classifier:
                 f"The density estimate takes at most {MOST_DENSITY_ROWS:,} training rows, and there are {rows:,}. "
                 'Use the model "knn" or "gaussian", or fewer rows.'
             )
-        if self.model != "knn" and max(values, numbers) > MOST_VALUES:
-            what = "values in the training curves" if values > MOST_VALUES else "classes x words x samples"
-            raise InputError(
-                f'The model "{self.model}" takes at most {MOST_VALUES:,} {what}, and there are '
-                f'{max(values, numbers):,}. Use the model "knn", or fewer samples, words or rows.'
-            )
+        amounts = {"values in the training curves": values, "classes x training rows": classes * rows}
+        if self.is_linear or self.model == "gaussian":
+            amounts["classes x words x samples"] = classes * features
+        for what, amount in amounts.items():
+            if self.model != "knn" and amount > MOST_VALUES:
+                raise InputError(
+                    f'The model "{self.model}" takes at most {MOST_VALUES:,} {what}, and there are {amount:,}. '
+                    'Use the model "knn", or fewer samples, words, classes or rows.'
+                )

@@ -38,8 +38,7 @@ def fit(classifier: Classifier, metric: Metric, curves: Curves, labels: LabelSet
     rows = np.flatnonzero(np.diff(curves.indptr))
     if not len(rows):
         raise InputError("No training row has a curve. Lower min_df, or give more training rows.")
-    columns = curves.n_words * len(curves.samples) if classifier.is_linear or classifier.model == "gaussian" else 0
-    classifier.check_size(len(rows), curves.values.size, max(columns, len(rows)) * classes)
+    classifier.check_size(len(rows), curves.values.size, curves.n_words * len(curves.samples), classes)
     curves, members = curves[rows], np.zeros((len(rows), classes), bool)
     members[labels.of(rows)] = True
     intercepts = np.select([members.all(axis=0), ~members.any(axis=0)], [np.inf, -np.inf])

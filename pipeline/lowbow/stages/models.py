@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 from lowbow.analysis import labels as label_sets
 from lowbow.analysis.classifier import FOLDS, Classifier
-from lowbow.engine.task import Tasks
+from lowbow.engine.task import Stage, Task, Tasks
 from lowbow.experiments.examples import lots_of
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Labels, Selection
 from lowbow.stages.curves import read_curves, read_entries, rows_of, space_of, values_per_entry, write_curves
 from lowbow.stages.evaluate import write_predictions
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+
+LIMITS = Stage("limits", 1)
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,32 @@ class Training:
         """By place. A row that does not train is in the last, whose model has all training rows."""
         return np.where(self.rows.mask(), lots_of(self.rows.text_hashes(), self.seed) % FOLDS, FOLDS)
 
+    def places(self, fold: int) -> NDArray[np.int64]:
+        """Of the rows that a fold's model is fitted on."""
+        return np.flatnonzero(self.rows.mask() & (self.folds() != fold) & (read_entries(self.census) > 0))
 
-def plan(tasks: Tasks, training: Training, asked: Selection, split: bool) -> list[Part]:
+
+def folds_of(train: Selection, asked: Selection, split: bool) -> list[int]:
+    return [*range(0 if split else FOLDS), *([FOLDS] if split or asked.rows > train.rows else [])]
+
+
+def plan_check(root: Location, training: Training, folds: list[int]) -> Task:
+    """Refuses a model that is too large. It needs only the curves, so nobody waits for the search to hear that."""
+    return LIMITS.task(root, check_limits, training, folds)
+
+
+def check_limits(draft: Draft, training: Training, folds: list[int]) -> Record:
+    entries, space = read_entries(training.census), space_of(training.census)
+    samples, classes = len(space.samples), len(label_sets.classes_of(training.labels.read()))
+    for places in map(training.places, folds):
+        values = int(entries[places].sum()) * samples
+        training.classifier.check_size(len(places), values, space.n_words * samples, classes)
+    return {}
+
+
+def plan(tasks: Tasks, training: Training, folds: list[int], asked: Selection) -> list[Part]:
     """Returns the parts of predictions."""
     rows, values = rows_of(training.census), training.census.facts()["entries"] * values_per_entry(training.census)
-    folds = [*range(0 if split else FOLDS), *([FOLDS] if split or asked.rows > training.rows.rows else [])]
     models = [(fold, tasks.add(fit_model, training, fold)) for fold in folds]
     step = max(1, 2 * sizes.BLOCK_VALUES * rows // values)
     return [tasks.add(apply_models, training, models, asked, start, start + step) for start in range(0, rows, step)]
@@ -47,10 +71,7 @@ def plan(tasks: Tasks, training: Training, asked: Selection, split: bool) -> lis
 def fit_model(draft: Draft, training: Training, fold: int) -> Record:
     from lowbow.estimators import models
 
-    entries = read_entries(training.census)
-    places = np.flatnonzero(training.rows.mask() & (training.folds() != fold) & (entries > 0))
-    training.classifier.check_size(len(places), int(entries[places].sum()) * len(space_of(training.census).samples))
-    known = training.labels.read()
+    places, known = training.places(fold), training.labels.read()
     if not len(places) or not len(classes := label_sets.classes_of(known)):
         return {"rows": 0}
     curves = read_curves(training.census, training.rows.slots()[places])

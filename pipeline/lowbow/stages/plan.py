@@ -68,6 +68,8 @@ def run_stages(run: Run) -> None:
         )
     if not manifest.reaches("neighbors"):
         return
+    if rows.facts()["labels"] and manifest.reaches("evaluate") and not job.evaluate.classifier().vote:
+        runner.one(models.plan_check(root, *_training(run, job, census, rows)))
 
     wanted, metric = job.neighbors, job.distance.metric
     aim = (wanted.recall, wanted.seed) if wanted.method == "approximate" else (None, 0)
@@ -96,14 +98,20 @@ def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list
             lists = neighbors.find(run.root, run.runner, evaluate.STAGE, voters, manifest, run.earlier)
         predictions = evaluate.plan_votes(tasks, lists, voters.width, classifier.vote, labels, asked)
     else:
-        training = models.Training(nearest.census, train, labels, classifier, nearest.metric, job.evaluate.seed)
-        predictions = models.plan(tasks, training, asked, "split" in run.corpus.columns.names)
+        predictions = models.plan(tasks, *_training(run, job, nearest.census, rows), asked)
     tasks.add(evaluate.score, predictions, labels, scored)
     parts = run.runner.run(tasks)
     manifest.add("scores", parts[-1])
     manifest.add("predictions", *predictions)
     if studies.is_wanted(learner.job) and scored.rows:
         manifest.add("study", studies.run(learner, job, scored))
+
+
+def _training(run: Run, job: Job, census: Part, rows: Part) -> tuple[models.Training, list[int]]:
+    """What the models are fitted on, and the folds that need one."""
+    train, classifier = select(rows, "train"), job.evaluate.classifier()
+    folds = models.folds_of(train, select(rows, "asked"), "split" in run.corpus.columns.names)
+    return models.Training(census, train, labels_of(rows), classifier, job.distance.metric, job.evaluate.seed), folds
 
 
 def _read_corpus(run: Run) -> tuple[list[Part], Part]:
