@@ -8,9 +8,8 @@ from threadpoolctl import threadpool_limits
 import lowbow
 from corpus import texts, topical
 from lowbow import LowbowVectorizer
-from lowbow.analysis.classifier import Classifier
+from lowbow.analysis.classifier import HIGHEST_C, Classifier
 from lowbow.estimators import descent, margins
-from lowbow.geometry import hinge
 from lowbow.geometry.features import features
 from lowbow.geometry.gram import make_gram
 
@@ -80,10 +79,8 @@ def test_rows_that_differ_only_in_their_labels_get_the_classes_shares(text, stre
 def test_the_svm_settles_on_rows_that_are_alike_but_for_their_labels():
     curves = LowbowVectorizer(min_df=1).fit_transform(texts(400, words=3, longest=4))
     x, y = features(curves, "fisher"), np.random.default_rng(0).random(400) < 0.3
-    expected = LinearSVC(C=hinge.HIGHEST_C, dual=False, tol=1e-9).fit(x, y).decision_function(x)
-    assert lowbow.CurveSVC(C=hinge.HIGHEST_C).fit(curves, y).decision_function(curves) == pytest.approx(
-        expected, abs=0.01
-    )
+    expected = LinearSVC(C=HIGHEST_C, dual=False, tol=1e-9).fit(x, y).decision_function(x)
+    assert lowbow.CurveSVC(C=HIGHEST_C).fit(curves, y).decision_function(curves) == pytest.approx(expected, abs=0.01)
 
 
 def test_a_short_history_finds_the_same_odds(monkeypatch):

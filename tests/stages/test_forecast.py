@@ -72,3 +72,15 @@ def test_a_workers_memory_counts_long_lists():
     write("a.parquet", {"text": [f"a{row % 50} b{row % 41}" for row in range(1000)]})
     plans = [dry_run(load_job("a.parquet", {"neighbors.k": k}), None, False) for k in (10, 1000)]
     assert plans[1]["worker_memory_bytes"] - plans[0]["worker_memory_bytes"] > 8 * 1000 * 1000
+
+
+def test_a_workers_memory_counts_a_matrix_of_features_only_where_one_is_built(cut_small):
+    texts = [" ".join(f"w{(row + x) % 200}" for x in range(100)) for row in range(2000)]
+    write("a.parquet", {"text": texts, "label": ["a", "b"] * 1000})
+    cut_small(TEXT_BYTES=30_000, BLOCK_VALUES=30_000)
+
+    def memory(C):
+        plan = dry_run(load_job("a.parquet", {"evaluate.model": "svm", "evaluate.C": C}), None, False)
+        return plan["worker_memory_bytes"] - IDLE_BYTES
+
+    assert memory(11) > 2 * memory(10) == 2 * memory(1)

@@ -21,6 +21,9 @@ MOST_DENSITY_ROWS = 100_000
 MOST_VALUES = 100_000_000
 """The training rows' distinct words x samples, which are held at once. Also a model's own numbers."""
 
+HIGHEST_C = 10
+"""Of a linear SVM that is fitted by coordinate descent, whose time grows with C."""
+
 
 @dataclass(frozen=True)
 class Classifier:
@@ -36,6 +39,11 @@ class Classifier:
     @property
     def is_linear(self) -> bool:
         return self.model == "logistic" or self.svm_kernel == "bhattacharyya"
+
+    @property
+    def needs_features(self) -> bool:
+        """Whether scikit-learn fits it, on a matrix of features."""
+        return self.svm_kernel == "bhattacharyya" and (self.C or 0) > HIGHEST_C
 
     def check_size(self, rows: int, values: int = 0, features: int = 0, classes: int = 0) -> None:
         """Refuse more training `rows`, `values` in their curves, or `features` and `classes` than it can take."""

@@ -33,7 +33,7 @@ def fit_linear(classifier: Classifier, metric: Metric, curves: Curves, members: 
     assert classifier.C is not None
     if classifier.model == "logistic":
         return _fit_logistic(make_gram(curves, metric), members, classifier.C, is_spherical(classifier, metric))
-    if classifier.C <= hinge.HIGHEST_C:
+    if not classifier.needs_features:
         return hinge.fit_hinge(curves, metric, members, classifier.C)
     from sklearn.svm import LinearSVC
 

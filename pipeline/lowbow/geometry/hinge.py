@@ -27,8 +27,8 @@ AHEAD = np.uint64(12)
 TOLERANCE = 0.005
 """By how much a row's margin may differ from the one that its amount calls for."""
 
-HIGHEST_C, MOST_SWEEPS = 10, 1000
-"""The sweeps grow in proportion to C. Rows that are alike but for their labels take some 260 at this one."""
+MOST_SWEEPS = 1000
+"""The sweeps grow in proportion to C. Rows that are alike but for their labels take some 260 at C = 10."""
 
 
 class _Machines(NamedTuple):

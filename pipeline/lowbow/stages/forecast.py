@@ -245,12 +245,13 @@ class _Guesses:
         return {"samples": SCALES}
 
     def fit_model(self, training: Training, _: int) -> None:
-        self._cost(4 * self._fit(training.rows.rows, values_per_entry(training.census) - 1, training.classifier))
+        samples, classifier = values_per_entry(training.census) - 1, training.classifier
+        self._cost(4 * self._fit(training.rows.rows, samples, classifier, 45 if classifier.needs_features else 18))
 
-    def _fit(self, rows: int, samples: int, classifier: Classifier) -> float:
+    def _fit(self, rows: int, samples: int, classifier: Classifier, value_bytes: int = 50) -> float:
         """Count the memory of training on some rows, and return the values in their curves."""
         values = rows * self.typical.entries * (samples + 1)
-        self._cost(0, 50 * values + 16 * rows**2 * (classifier.model == "svm" and not classifier.is_linear))
+        self._cost(0, value_bytes * values + 16 * rows**2 * (classifier.model == "svm" and not classifier.is_linear))
         return values
 
     def segment_part(self, texts: Texts, _: object) -> None:
