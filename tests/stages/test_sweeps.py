@@ -108,6 +108,7 @@ def test_a_balanced_size_must_leave_each_class_a_row_to_score():
     write("c.parquet", {"text": messages(60)["text"], "label": ["a"] * 10 + ["b"] * 50})
     with pytest.raises(InputError, match="leaves a class no row"):
         run("c.parquet", evaluate={"train_sizes": [20], "balanced": True})
+    assert not Path("s.lowbow/receipts/neighbors").exists()
 
 
 def test_draws_that_are_all_alike_keep_their_own_interval(news):
@@ -164,3 +165,4 @@ def test_a_large_corpus_is_tried_on_a_sample(monkeypatch):
 def test_what_cannot_be_tried_is_refused(news, settings, message):
     with pytest.raises(InputError, match=message):
         run(news, **settings)
+    assert not Path("s.lowbow/receipts/neighbors").exists()

@@ -10,18 +10,15 @@ from numpy.typing import NDArray
 
 from lowbow.analysis import labels as label_sets
 from lowbow.analysis.classifier import FOLDS, Classifier
-from lowbow.engine.task import Stage, Task, Tasks
+from lowbow.engine.task import Tasks
 from lowbow.experiments.examples import lots_of
 from lowbow.geometry.kinds import Metric
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Labels, Selection
 from lowbow.stages.curves import read_curves, read_entries, rows_of, space_of, values_per_entry, write_curves
 from lowbow.stages.evaluate import write_predictions
-from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
-
-LIMITS = Stage("limits", 1)
 
 
 @dataclass(frozen=True)
@@ -44,20 +41,6 @@ class Training:
 
 def folds_of(train: Selection, asked: Selection, split: bool) -> list[int]:
     return [*range(0 if split else FOLDS), *([FOLDS] if split or asked.rows > train.rows else [])]
-
-
-def plan_check(root: Location, training: Training, folds: list[int]) -> Task:
-    """Refuses a model that is too large. It needs only the curves, so nobody waits for the search to hear that."""
-    return LIMITS.task(root, check_limits, training, folds)
-
-
-def check_limits(draft: Draft, training: Training, folds: list[int]) -> Record:
-    entries, space = read_entries(training.census), space_of(training.census)
-    samples, classes = len(space.samples), len(label_sets.classes_of(training.labels.read()))
-    for places in map(training.places, folds):
-        values = int(entries[places].sum()) * samples
-        training.classifier.check_size(len(places), values, space.n_words * samples, classes)
-    return {}
 
 
 def plan(tasks: Tasks, training: Training, folds: list[int], asked: Selection) -> list[Part]:

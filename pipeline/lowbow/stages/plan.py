@@ -12,13 +12,14 @@ from lowbow.stages import (
     curves,
     distances,
     evaluate,
+    limits,
     models,
     neighbors,
     segments,
     studies,
     tokens,
 )
-from lowbow.stages.catalog import labels_of, select
+from lowbow.stages.catalog import Selection, labels_of, select
 from lowbow.stages.layout import Search
 from lowbow.stages.learning import Learner
 from lowbow.stages.numbering import check_numbering
@@ -68,8 +69,10 @@ def run_stages(run: Run) -> None:
         )
     if not manifest.reaches("neighbors"):
         return
-    if rows.facts()["labels"] and manifest.reaches("evaluate") and not job.evaluate.classifier().vote:
-        runner.one(models.plan_check(root, *_training(run, job, census, rows)))
+
+    scored = learner.scored() if rows.facts()["labels"] and manifest.reaches("evaluate") else None
+    if scored:
+        limits.check(learner, job, *_training(run, job, census, rows), scored)
 
     wanted, metric = job.neighbors, job.distance.metric
     aim = (wanted.recall, wanted.seed) if wanted.method == "approximate" else (None, 0)
@@ -83,14 +86,13 @@ def run_stages(run: Run) -> None:
     if job.segments.stored and manifest.reaches("segments"):
         manifest.add("segments", *runner.run(segments.plan(root, texts, job.segments.segmenter(job.tokens))))
 
-    if rows.facts()["labels"] and manifest.reaches("evaluate"):
-        _evaluate(run, learner, job, nearest, lists)
+    if scored:
+        _evaluate(run, learner, job, nearest, lists, scored)
 
 
-def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list[Part]) -> None:
+def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list[Part], scored: Selection) -> None:
     rows, manifest, classifier = learner.rows, run.manifest, job.evaluate.classifier()
     labels, train, asked = labels_of(rows), select(rows, "train"), select(rows, "asked")
-    scored = learner.scored()
     tasks = Tasks(evaluate.STAGE, run.root)
     if classifier.vote:
         voters = replace(nearest, queries=asked, against=train, k=job.evaluate.k)
