@@ -3,33 +3,30 @@
 from lowbow.analysis.labels import classes_of
 from lowbow.engine.task import Stage, Tasks
 from lowbow.experiments.draws import Recipe
-from lowbow.job.schema import Job
-from lowbow.stages import studies
-from lowbow.stages.catalog import Selection
 from lowbow.stages.curves import read_entries, space_of
 from lowbow.stages.examples import read_examples
 from lowbow.stages.learning import Learner
 from lowbow.stages.models import Training
+from lowbow.stages.studies import Study
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
 STAGE = Stage("limits", 1)
 
 
-def check(learner: Learner, chosen: Job, training: Training, folds: list[int], scored: Selection) -> None:
-    tasks, wanted = Tasks(STAGE, learner.root), chosen.evaluate
+def check(learner: Learner, training: Training, folds: list[int], study: Study | None) -> None:
+    tasks = Tasks(STAGE, learner.root)
     if not training.classifier.vote:
         tasks.add(check_model, training, folds)
-    if scored.rows and (wanted.train_sizes or wanted.balanced):
-        firsts = [recipe for recipe in studies.recipes_of(chosen) if not recipe.repeat]
-        tasks.add(check_draws, studies.take_sample(learner, chosen, scored), learner.words, firsts)
+    if study and (firsts := [x for x in study.recipes if (x.size or x.balanced) and not x.repeat]):
+        tasks.add(check_draws, study.sample, learner.words, firsts)
     learner.runner.run(tasks)
 
 
 def check_model(draft: Draft, training: Training, folds: list[int]) -> Record:
     entries, space = read_entries(training.census), space_of(training.census)
     samples, classes = len(space.samples), len(classes_of(training.labels.read()))
-    for places in map(training.places, folds):
+    for places in training.places(folds, entries):
         values = int(entries[places].sum()) * samples
         training.classifier.check_size(len(places), values, space.n_words * samples, classes)
     return {}

@@ -3,6 +3,7 @@
 Without a split column a labelled row is predicted by a model that was fitted without its fifth of the rows.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,9 +35,10 @@ class Training:
         """By place. A row that does not train is in the last, whose model has all training rows."""
         return np.where(self.rows.mask(), lots_of(self.rows.text_hashes(), self.seed) % FOLDS, FOLDS)
 
-    def places(self, fold: int) -> NDArray[np.int64]:
-        """Of the rows that a fold's model is fitted on."""
-        return np.flatnonzero(self.rows.mask() & (self.folds() != fold) & (read_entries(self.census) > 0))
+    def places(self, folds: list[int], entries: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+        """Of the rows that each fold's model is fitted on, given every place's entries."""
+        usable, own = self.rows.mask() & (entries > 0), self.folds()
+        return (np.flatnonzero(usable & (own != fold)) for fold in folds)
 
 
 def folds_of(train: Selection, asked: Selection, split: bool) -> list[int]:
@@ -54,7 +56,7 @@ def plan(tasks: Tasks, training: Training, folds: list[int], asked: Selection) -
 def fit_model(draft: Draft, training: Training, fold: int) -> Record:
     from lowbow.estimators import models
 
-    places, known = training.places(fold), training.labels.read()
+    [places], known = training.places([fold], read_entries(training.census)), training.labels.read()
     if not len(places) or not len(classes := label_sets.classes_of(known)):
         return {"rows": 0}
     curves = read_curves(training.census, training.rows.slots()[places])

@@ -1,6 +1,6 @@
 """The pipeline: each stage plans its tasks from the receipts of those before it, and the runner does the rest."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from lowbow.engine.task import Tasks
 from lowbow.errors import InputError
@@ -70,9 +70,8 @@ def run_stages(run: Run) -> None:
     if not manifest.reaches("neighbors"):
         return
 
-    scored = learner.scored() if rows.facts()["labels"] and manifest.reaches("evaluate") else None
-    if scored:
-        limits.check(learner, job, *_training(run, job, census, rows), scored)
+    evaluates = rows.facts()["labels"] and manifest.reaches("evaluate")
+    evaluation = _prepare_evaluation(run, learner, job, census) if evaluates else None
 
     wanted, metric = job.neighbors, job.distance.metric
     aim = (wanted.recall, wanted.seed) if wanted.method == "approximate" else (None, 0)
@@ -86,34 +85,46 @@ def run_stages(run: Run) -> None:
     if job.segments.stored and manifest.reaches("segments"):
         manifest.add("segments", *runner.run(segments.plan(root, texts, job.segments.segmenter(job.tokens))))
 
-    if scored:
-        _evaluate(run, learner, job, nearest, lists, scored)
+    if evaluation:
+        _evaluate(run, learner, job, nearest, lists, evaluation)
 
 
-def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list[Part], scored: Selection) -> None:
-    rows, manifest, classifier = learner.rows, run.manifest, job.evaluate.classifier()
-    labels, train, asked = labels_of(rows), select(rows, "train"), select(rows, "asked")
+@dataclass(frozen=True)
+class _Evaluation:
+    """What is settled before the search."""
+
+    training: models.Training
+    folds: list[int]  # that need a model
+    scored: Selection
+    study: studies.Study | None
+
+
+def _prepare_evaluation(run: Run, learner: Learner, job: Job, census: Part) -> _Evaluation:
+    rows, scored, wanted = learner.rows, learner.scored(), job.evaluate
+    train = select(rows, "train")
+    training = models.Training(census, train, labels_of(rows), wanted.classifier(), job.distance.metric, wanted.seed)
+    folds = models.folds_of(train, select(rows, "asked"), "split" in run.corpus.columns.names)
+    study = studies.prepare(learner, job, scored) if studies.is_wanted(learner.job) and scored.rows else None
+    limits.check(learner, training, folds, study)
+    return _Evaluation(training, folds, scored, study)
+
+
+def _evaluate(run: Run, learner: Learner, job: Job, nearest: Search, lists: list[Part], prepared: _Evaluation) -> None:
+    manifest, training, asked = run.manifest, prepared.training, select(learner.rows, "asked")
     tasks = Tasks(evaluate.STAGE, run.root)
-    if classifier.vote:
-        voters = replace(nearest, queries=asked, against=train, k=job.evaluate.k)
+    if vote := training.classifier.vote:
+        voters = replace(nearest, queries=asked, against=training.rows, k=job.evaluate.k)
         if not nearest.answers(voters):
             lists = neighbors.find(run.root, run.runner, evaluate.STAGE, voters, manifest, run.earlier)
-        predictions = evaluate.plan_votes(tasks, lists, voters.width, classifier.vote, labels, asked)
+        predictions = evaluate.plan_votes(tasks, lists, voters.width, vote, training.labels, asked)
     else:
-        predictions = models.plan(tasks, *_training(run, job, nearest.census, rows), asked)
-    tasks.add(evaluate.score, predictions, labels, scored)
+        predictions = models.plan(tasks, training, prepared.folds, asked)
+    tasks.add(evaluate.score, predictions, training.labels, prepared.scored)
     parts = run.runner.run(tasks)
     manifest.add("scores", parts[-1])
     manifest.add("predictions", *predictions)
-    if studies.is_wanted(learner.job) and scored.rows:
-        manifest.add("study", studies.run(learner, job, scored))
-
-
-def _training(run: Run, job: Job, census: Part, rows: Part) -> tuple[models.Training, list[int]]:
-    """What the models are fitted on, and the folds that need one."""
-    train, classifier = select(rows, "train"), job.evaluate.classifier()
-    folds = models.folds_of(train, select(rows, "asked"), "split" in run.corpus.columns.names)
-    return models.Training(census, train, labels_of(rows), classifier, job.distance.metric, job.evaluate.seed), folds
+    if prepared.study:
+        manifest.add("study", studies.run(learner, prepared.study))
 
 
 def _read_corpus(run: Run) -> tuple[list[Part], Part]:

@@ -1,6 +1,6 @@
 """Score every setting of a sweep, and the baselines, on the same draws of training and test rows."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -73,26 +73,29 @@ def _entries(learner: Learner, chosen: Job) -> list[tuple[Setting, Classifier, R
     return entries
 
 
-def take_sample(learner: Learner, chosen: Job, scored: Selection) -> Part:
-    """The rows that all draws come from."""
+@dataclass(frozen=True)
+class Study:
+    entries: list[tuple[Setting, Classifier, Record]]
+    sample: Part  # the rows that all draws come from
+    recipes: list[Recipe]
+
+
+def prepare(learner: Learner, chosen: Job, scored: Selection) -> Study:
     wanted, rows, entries = chosen.evaluate, learner.rows, _entries(learner, chosen)
     train, samples = select(rows, "train"), max(len(setting.geometry.samples) for setting, _, _ in entries)
     most, tokens = sizes.EXAMPLES
     quota = Quota(most, tokens * 5 // max(5, samples), 30 + max(wanted.train_sizes, default=0) * 5 // 4)
     roles = train, scored, select(rows, "seen") if learns_from_labels(learner.job) else train
     inputs = learner.tokens, learner.words, roles, labels_of(rows), wanted.seed, quota
-    return learner.runner.one(examples.STAGE.task(learner.root, examples.take_examples, *inputs))
-
-
-def recipes_of(job: Job) -> list[Recipe]:
-    wanted = job.evaluate
+    sample = learner.runner.one(examples.STAGE.task(learner.root, examples.take_examples, *inputs))
     counts: list[int | None] = [*sorted(set(wanted.train_sizes))] or [None]
-    return [Recipe(size, x, wanted.balanced, wanted.seed) for size in counts for x in range(wanted.repeats)]
+    recipes = [Recipe(size, x, wanted.balanced, wanted.seed) for size in counts for x in range(wanted.repeats)]
+    return Study(entries, sample, recipes)
 
 
-def run(learner: Learner, chosen: Job, scored: Selection) -> Part:
+def run(learner: Learner, study: Study) -> Part:
     """The part that holds all scores."""
-    entries, sample, recipes = _entries(learner, chosen), take_sample(learner, chosen, scored), recipes_of(chosen)
+    entries, sample, recipes = study.entries, study.sample, study.recipes
     tasks, parts = Tasks(STAGE, learner.root), dict[tuple[Setting, Classifier], tuple[list[Part], int]]()
     for setting, classifiers in grouped([(setting, classifier) for setting, classifier, _ in entries]):
         shares = (recipes[x : x + sizes.DRAWS] for x in range(0, len(recipes), sizes.DRAWS))
