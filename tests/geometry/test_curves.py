@@ -88,6 +88,20 @@ def test_each_sample_may_have_its_own_kernel_and_weight():
     assert pairwise_distances(curves)[0, 1] == pytest.approx(0.25 * np.pi / 2, abs=1e-5)
 
 
+@pytest.mark.parametrize("kernel", ["gaussian", "beta"])
+@pytest.mark.parametrize("sigma", [1e-300, 1e-3, 0.02, 0.2, 1e300, np.inf])
+@pytest.mark.parametrize("stretch", [1, 100, 128])
+def test_a_long_document_in_stretches_changes_no_bit(kernel, sigma, stretch, monkeypatch):
+    rng, weights = np.random.default_rng(0), np.array([1, 0, 2.5, 0.1, 7, 3])
+    documents = [rng.integers(WORDS, size=length) for length in (3, 0, 20, 129, 0, 1001, 0)]
+    samples = even_samples(kernel, sigma, 4, "endpoints")
+    whole = build(documents, samples, weights)
+    monkeypatch.setattr(module, "BATCH_TOKENS", 7)
+    monkeypatch.setattr("lowbow.geometry.kernels.STRETCH", stretch)
+    for name in "indptr", "indices", "values":
+        assert_array_equal(getattr(build(documents, samples, weights), name), getattr(whole, name), strict=True)
+
+
 def test_batches_change_no_bit(monkeypatch):
     rng = np.random.default_rng(0)
     documents = [rng.integers(WORDS, size=length) for length in [0, 0, *rng.integers(30, size=50), 0]]

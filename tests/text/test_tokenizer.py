@@ -1,5 +1,6 @@
 import unicodedata
 from itertools import groupby, pairwise
+from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
@@ -75,6 +76,20 @@ def test_ngrams_keep_their_order_and_stay_inside_a_document(texts, shortest, mor
 
     found = cut_all(texts, kind=kind, ngram=[shortest, shortest + more], max_tokens=most)
     assert found == [grams(text)[:most] for text in texts]
+
+
+@given(corpora, st.integers(1, 9), st.sampled_from(["word", "char", "whitespace"]))
+def test_tokens_do_not_depend_on_where_stretches_end(texts, stretch, kind):
+    settings = {"kind": kind, "ngram": [1, 3], **({} if kind == "char" else {"stop_words": ["a", "1"]})}
+    whole = cut_all(texts, **settings)
+    with patch("lowbow.ragged.STRETCH", stretch), patch("lowbow.text.tokens.STRETCH", stretch):
+        assert cut_all(texts, **settings) == whole
+
+
+@pytest.mark.parametrize("words", [2, 46_340, 46_341, 70_000])
+def test_bigrams_stay_apart_on_either_side_of_32_bits(words):
+    units = [f"w{x % words}" for x in [*range(70_000), words - 1, words - 1]]
+    assert cut(" ".join(units), ngram=2) == list(map(" ".join, pairwise(units)))
 
 
 def test_stop_words_go_before_stemming_and_ngrams():

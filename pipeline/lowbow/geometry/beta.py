@@ -4,6 +4,8 @@ Its distribution function costs several times its density. Where the density cha
 is nearly everywhere in a long document, a token's integral follows from the density at the seven nearest midpoints.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
@@ -23,7 +25,22 @@ MARGIN = 3
 def beta_weights(p: float, q: float, lengths: NDArray[np.int64]) -> NDArray[np.float64]:
     """For the density proportional to t^p (1 - t)^q, and a document of each length, one after another."""
     sizes = np.repeat(lengths.astype(np.float64), lengths)
-    before = spans(np.zeros_like(lengths), lengths).astype(np.float64) + 0.5
+    return _weights(p, q, spans(np.zeros_like(lengths), lengths).astype(np.float64) + 0.5, sizes)
+
+
+def beta_stretches(p: float, q: float, length: int, size: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """The same for one document, `size` tokens at a time."""
+    for start in range(0, length, size):
+        low, high = max(0, start - len(RULE) // 2), min(length, start + size + len(RULE) // 2)
+        before = np.arange(low, high, dtype=np.float64) + 0.5
+        yield (
+            start,
+            _weights(p, q, before, np.full(high - low, float(length)))[start - low :][:size],
+        )
+
+
+def _weights(p: float, q: float, before: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of tokens with so much of their document `before` their midpoints."""
     after = sizes - before
     steep = np.flatnonzero((p + MARGIN) / before + (q + MARGIN) / after > STEEPEST)
     if len(steep) == len(sizes):

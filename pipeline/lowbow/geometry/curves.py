@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from lowbow.errors import InputError
 from lowbow.geometry.kernels import Sample
-from lowbow.ragged import batches, offsets_of, spans
+from lowbow.ragged import batches, offsets_of, spans, without
 
 BATCH_TOKENS = 1 << 20
 
@@ -117,14 +117,15 @@ def build_curves(
     At each sample p(j) is the kernel's integral over the tokens of word j, times the word's weight, scaled to
     sum to one. A word of weight 0 is left out, as a stop word is.
     """
-    from lowbow.geometry.histograms import histograms  # which loads numba
+    from lowbow.geometry.histograms import histograms, long_histograms  # which loads numba
 
-    if not word_weights.all():
-        kept = word_weights[tokens] > 0
-        offsets, tokens = offsets - np.searchsorted(np.flatnonzero(~kept), offsets), tokens[kept]
+    offsets, tokens = without(offsets, tokens, word_weights == 0)
     pieces = []
     for start, stop in list(batches(offsets, BATCH_TOKENS)) or [(0, 0)]:
         lengths, words = np.diff(offsets[start : stop + 1]), tokens[offsets[start] : offsets[stop]]
-        arrays = histograms(lengths, words, word_weights, samples)
+        if lengths.max(initial=0) > BATCH_TOKENS:
+            arrays = long_histograms(words, word_weights, samples)
+        else:
+            arrays = histograms(lengths, words, word_weights, samples)
         pieces.append(Curves(*arrays, len(word_weights), samples, smoothing))
     return concatenate(pieces)

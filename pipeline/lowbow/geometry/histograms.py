@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
-from lowbow.geometry.kernels import Sample, token_weights
-from lowbow.ragged import offsets_of
+from lowbow.geometry.kernels import Sample, stretches, token_weights
+from lowbow.ragged import distinct, offsets_of
 
 
 def histograms(
@@ -21,15 +21,28 @@ def histograms(
     indptr, indices = _distinct(offsets, places, len(word_weights))
 
     # A token's weight depends only on its place and the document's length: one table serves each length.
-    distinct = np.unique(lengths[lengths > 0])
-    in_table = offsets_of(distinct)[np.searchsorted(distinct, lengths)]
+    tabled = np.unique(lengths[lengths > 0])
+    in_table = offsets_of(tabled)[np.searchsorted(tabled, lengths)]
     weights, masses = word_weights[indices], np.zeros(np.diff(indptr).max(initial=0))
     values = np.empty((len(indices), len(samples)), np.float32)
     for column, sample in enumerate(samples):
-        table = token_weights(sample, distinct)
-        _add(offsets, places, table, in_table, indptr, weights, masses, values, column)
-        del table  # before the next is made: one long document's takes gigabytes
+        _add(offsets, places, token_weights(sample, tabled), in_table, indptr, weights, masses, values, column)
     return indptr, indices, values
+
+
+def long_histograms(
+    tokens: NDArray[np.int32], word_weights: NDArray[np.float64], samples: tuple[Sample, ...]
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
+    """The same, to the bit, for one document. It needs no array as long as the document."""
+    indices = distinct(tokens, len(word_weights))
+    values = np.empty((len(indices), len(samples)), np.float32)
+    for column, sample in enumerate(samples):
+        masses = np.zeros(len(word_weights))
+        for start, weights in stretches(sample, len(tokens)):
+            np.add.at(masses, tokens[start : start + len(weights)], weights)
+        masses = (masses * word_weights)[indices]
+        values[:, column] = masses / masses.cumsum()[-1]  # `sum` would add in another order
+    return np.array([0, len(indices)]), indices, values
 
 
 def _distinct(offsets: NDArray[np.int64], tokens: NDArray[np.int32], words: int) -> tuple[Any, Any]:

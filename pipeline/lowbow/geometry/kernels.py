@@ -1,11 +1,14 @@
 """Smoothing kernels: where a curve is sampled, and how much each token weighs there."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lowbow.ragged import STRETCH
 
 Kernel = Literal["gaussian", "beta"]
 Positions = Literal["midpoints", "endpoints"]
@@ -60,3 +63,16 @@ def token_weights(sample: Sample, lengths: NDArray[np.int64]) -> NDArray[np.floa
     from lowbow.geometry.gaussian import gaussian_weights  # which loads numba
 
     return gaussian_weights(sample.mu, sample.sigma, lengths)
+
+
+def stretches(sample: Sample, length: int) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """The `token_weights` of one document in pieces, each with its first token. Those left out weigh nothing."""
+    if sample.sigma == inf:
+        return ((start, np.ones(min(STRETCH, length - start))) for start in range(0, length, STRETCH))
+    if sample.kernel == "beta":
+        from lowbow.geometry.beta import beta_stretches
+
+        return beta_stretches(sample.mu / sample.sigma, (1 - sample.mu) / sample.sigma, length, STRETCH)
+    from lowbow.geometry.gaussian import gaussian_stretches
+
+    return gaussian_stretches(sample.mu, sample.sigma, length, STRETCH)

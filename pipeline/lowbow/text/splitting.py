@@ -54,9 +54,9 @@ def characters(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
     starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))  # all but UTF-8's continuation bytes
     spelled = pa.LargeListArray.from_arrays(np.searchsorted(starts, offsets), _strings(starts, data.tobytes()))
     tokens = substitute(tokens, encode(spelled))
-    kept = np.ones(len(tokens.ids), bool)
-    kept[tokens.offsets[tokens.offsets > 0] - 1] = False  # the space after a document's last piece
-    return tokens.keep(kept)
+    lengths = np.diff(tokens.offsets)
+    last_spaces = tokens.offsets[1:][lengths > 0] - 1
+    return Tokens(offsets_of(np.maximum(lengths - 1, 0)), np.delete(tokens.ids, last_spaces), tokens.words)
 
 
 def _unicode_words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
@@ -72,7 +72,7 @@ def _unicode_words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
 
 def _between_spaces(texts: pa.LargeStringArray) -> Tokens:
     tokens = encode(pc.utf8_split_whitespace(texts))
-    return tokens.keep((pc.binary_length(tokens.words).to_numpy() > 0)[tokens.ids])
+    return tokens.without(pc.binary_length(tokens.words).to_numpy() == 0)
 
 
 def _normalise(texts: pa.LargeStringArray, lowercase: bool) -> pa.LargeStringArray:

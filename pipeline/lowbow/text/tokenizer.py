@@ -40,8 +40,7 @@ def tokenize(texts: pa.LargeStringArray, tokenizer: Tokenizer) -> Tokens:
     if tokenizer.stop_words:
         # Stop words are cut as the texts are, so that "don't" stops "don" and "t".
         stops = split(pa.array(tokenizer.stop_words, pa.large_string()), tokenizer.lowercase)
-        stopped = pc.is_in(tokens.words, stops.words.take(stops.ids)).to_numpy(zero_copy_only=False)
-        tokens = tokens.keep(~stopped[tokens.ids])
+        tokens = tokens.without(pc.is_in(tokens.words, stops.words.take(stops.ids)).to_numpy(zero_copy_only=False))
     if tokenizer.stem:
         tokens = rename(tokens, pa.array(stems(tokens.words.to_pylist(), tokenizer.stem), pa.large_string()))
     if tokenizer.max_tokens is not None and tokenizer.ngram[1] > 1:  # the others are in no n-gram that stays

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lowbow.ragged import batches, offsets_of, spans
+from lowbow.ragged import STRETCH, batches, distinct, ends_within, offsets_of, renumbered, spans, without
 
 SORTED_TOKENS = 4096
 """At a time. So few documents mostly fit into 32 bits beside a word, and such keys sort several times as fast."""
@@ -35,23 +36,24 @@ class Tokens:
         lengths = np.diff(self.offsets)[rows]
         return Tokens(offsets_of(lengths), self.ids[spans(self.offsets[rows], lengths)], self.words)
 
-    def keep(self, kept: NDArray[np.bool_]) -> Tokens:
-        """Without the tokens at which `kept` is false."""
-        dropped_before = np.searchsorted(np.flatnonzero(~kept), self.offsets)
-        return Tokens(self.offsets - dropped_before, self.ids[kept], self.words)
+    def without(self, unwanted: NDArray[np.bool_]) -> Tokens:
+        """Without the tokens of some words."""
+        return Tokens(*without(self.offsets, self.ids, unwanted), self.words)
 
     def renumber(self, old: NDArray[np.int64], new: NDArray[np.int64], words: pa.Array) -> Tokens:
         """Word `old[i]` becomes `new[i]` of other words. The rest are dropped."""
         numbers = np.full(len(self.words), -1, np.int32)
         numbers[old] = new
-        ids = numbers[self.ids]
-        return Tokens(self.offsets, ids, words).keep(ids >= 0)
+        return Tokens(*renumbered(self.offsets, self.ids, numbers), words)
 
     def without_repeats(self) -> NDArray[np.int32]:
         """Each document's distinct words, one document after another."""
         pieces = [np.empty(0, np.int32)]
         for start, stop in batches(self.offsets, SORTED_TOKENS):
             some, bits = self.rows(start, stop), len(self.words).bit_length()
+            if len(some) == 1 and len(some.ids) > len(self.words) // 8:
+                pieces.append(distinct(some.ids, len(self.words)))
+                continue
             kind = np.uint32 if len(some) << bits <= 1 << 32 else np.uint64
             keys = np.repeat((np.arange(len(some)) << bits).astype(kind), np.diff(some.offsets))
             keys |= some.ids.astype(kind)
@@ -82,8 +84,16 @@ def encode(documents: pa.Array) -> Tokens:
 
 def substitute(tokens: Tokens, replacements: Tokens) -> Tokens:
     """Replace each word j by the sequence `replacements[j]`, which may be empty."""
-    lists = pa.LargeListArray.from_arrays(replacements.offsets, replacements.ids).take(tokens.ids)
-    return Tokens(lists.offsets.to_numpy()[tokens.offsets], lists.values.to_numpy(), replacements.words)
+    lists = pa.LargeListArray.from_arrays(replacements.offsets, replacements.ids)
+    stretches, lengths = np.split(tokens.ids, range(STRETCH, len(tokens.ids), STRETCH)), np.diff(replacements.offsets)
+    ends = offsets_of(np.array([lengths.take(some).sum() for some in stretches]))
+    offsets, ids = np.zeros_like(tokens.offsets), np.empty(ends[-1], np.int32)
+    for number, some in enumerate(stretches):  # Arrow would take five times the room to do it all at once
+        taken, start = lists.take(some), number * STRETCH
+        rows = ends_within(tokens.offsets, start)
+        offsets[rows] = ends[number] + taken.offsets.to_numpy()[tokens.offsets[rows] - start]
+        ids[ends[number] : ends[number + 1]] = taken.values.to_numpy()
+    return Tokens(offsets, ids, replacements.words)
 
 
 def rename(tokens: Tokens, words: pa.Array) -> Tokens:
@@ -103,7 +113,9 @@ def ngrams(tokens: Tokens, shortest: int, longest: int, separator: str) -> Token
     for n in range(1, min(longest, lengths.max(initial=0)) + 1):
         if n > 1:  # an n-gram is an (n - 1)-gram and one more word
             fits[tokens.offsets[1:][lengths >= n - 1] - (n - 1)] = False
-            ids, heads, tails = _pairs(ids[:-1], tokens.ids[n - 1 :], fits[: 1 - n])
+            ids = _pairs(ids[:-1], len(words), tokens.ids[n - 1 :], len(tokens.words), fits[: 1 - n])
+            ids, pairs = _numbered(ids, len(words) * len(tokens.words))
+            heads, tails = np.divmod(pairs, len(tokens.words))
             glue = pa.scalar(separator, pa.large_string())
             words = pc.binary_join_element_wise(words.take(heads), tokens.words.take(tails), glue)
         if n >= shortest:
@@ -111,18 +123,37 @@ def ngrams(tokens: Tokens, shortest: int, longest: int, separator: str) -> Token
             np.add(ids, sum(map(len, vocabularies)), out=column, where=fits[: len(ids)])
             counts += np.maximum(lengths - n + 1, 0)
             vocabularies.append(words)
-    del ids, fits
-    return Tokens(offsets_of(counts), table[table >= 0], pa.concat_arrays(vocabularies))
+    return Tokens(offsets_of(counts), _packed(table.ravel()), pa.concat_arrays(vocabularies))
 
 
 def _pairs(
-    heads: NDArray[np.int32], tails: NDArray[np.int32], fits: NDArray[np.bool_]
-) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
-    """Each pair's number, and the two sides of each number. One that does not fit is taken for one that does."""
-    pairs = heads.astype(np.int64)
-    pairs <<= 32
-    pairs |= tails
+    heads: NDArray[np.int32], n_heads: int, tails: NDArray[np.int32], n_tails: int, fits: NDArray[np.bool_]
+) -> NDArray[Any]:
+    """Each pair as one integer. One that does not fit is taken for one that does."""
+    pairs = np.multiply(heads, n_tails, dtype=np.int32 if n_heads * n_tails < 1 << 31 else np.int64)
+    pairs += tails
     pairs[~fits] = pairs[fits.argmax()]
-    encoded = pa.array(pairs).dictionary_encode()
-    distinct = encoded.dictionary.to_numpy()
-    return encoded.indices.to_numpy(), distinct >> 32, distinct & 0xFFFFFFFF
+    return pairs
+
+
+def _numbered(values: NDArray[Any], below: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
+    """A number for each value, and the value of each number. This may overwrite the values."""
+    if below > 4 * len(values) or values.dtype != np.int32:
+        encoded = pa.array(values).dictionary_encode()
+        return encoded.indices.to_numpy(), encoded.dictionary.to_numpy()
+    present, numbers = distinct(values, below), np.empty(below, np.int32)  # as for characters: a table beats hashing
+    numbers[present] = np.arange(len(present))
+    for start in range(0, len(values), STRETCH):
+        values[start : start + STRETCH] = numbers.take(values[start : start + STRETCH])
+    return values, present
+
+
+def _packed(ids: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Without the negative ones, in the same memory."""
+    end = 0
+    for start in range(0, len(ids), STRETCH):
+        some = ids[start : start + STRETCH]
+        some = some[some >= 0]
+        ids[end : end + len(some)] = some
+        end += len(some)
+    return ids[:end]
