@@ -97,6 +97,7 @@ def many_words() -> None:
 CURVES = ["--until", "curves"]
 APPROXIMATE = ["--set", "neighbors.method=approximate"]
 BIGRAMS = ["--set", "tokens.ngram=[1, 2]", *APPROXIMATE]
+CHARACTERS = ["--set", "tokens.kind=char", "--set", "tokens.ngram=[3, 5]"]
 SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "100k": (lambda: documents(100_000), []),
     "1m": (lambda: documents(1_000_000), []),
@@ -106,11 +107,12 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "bigrams-100k": (lambda: documents(100_000), BIGRAMS),
     "bigrams-1m": (lambda: documents(1_000_000), BIGRAMS),
     "bigrams-max-size": (lambda: documents(1_000_000), [*BIGRAMS, "--set", "vocabulary.max_size=500000"]),
-    "characters": (lambda: documents(100_000), ["--set", "tokens.kind=char", "--set", "tokens.ngram=[3, 5]", *CURVES]),
+    "characters": (lambda: documents(100_000), [*CHARACTERS, *CURVES]),
     "tiny-files": (tiny_files, []),
     "one-row-group": (one_row_group, CURVES),
     "embeddings": (embeddings, []),
     "long-document": (long_document, []),
+    "long-characters": (long_document, CHARACTERS),
     "identical": (identical, []),
     "form-letters": (form_letters, []),
     "many-words": (many_words, []),

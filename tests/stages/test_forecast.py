@@ -1,23 +1,25 @@
-import inspect
 import pkgutil
 from importlib import import_module
+from inspect import isfunction, signature
 
+import numpy as np
 import pytest
 
 from corpus import run, write
 from lowbow import stages
-from lowbow.api.running import dry_run
+from lowbow.api.running import dry_run, inspect
 from lowbow.job.loading import load_job
-from lowbow.stages import neighbors
+from lowbow.stages import neighbors, sampling
 from lowbow.stages.forecast import IDLE_BYTES, _Guesses
+from lowbow.text.tokenizer import tokenize
 
 
 def test_every_guess_of_the_dry_run_is_named_after_a_task():
     """A task that is renamed alone would be estimated at nothing."""
     modules = [import_module(f"lowbow.stages.{x.name}") for x in pkgutil.iter_modules(stages.__path__)]
-    functions = [x for module in modules for x in vars(module).values() if inspect.isfunction(x)]
-    tasks = {x.__name__ for x in functions if "draft" in inspect.signature(x).parameters}
-    guesses = {name for name, x in vars(_Guesses).items() if inspect.isfunction(x) and name[0] != "_"}
+    functions = [x for module in modules for x in vars(module).values() if isfunction(x)]
+    tasks = {x.__name__ for x in functions if "draft" in signature(x).parameters}
+    guesses = {name for name, x in vars(_Guesses).items() if isfunction(x) and name[0] != "_"}
     assert guesses
     assert guesses <= tasks
 
@@ -65,7 +67,57 @@ def test_a_workers_memory_for_the_vocabulary_is_that_of_a_share_and_the_chosen_w
 
     whole = memory({})
     cut_small(TEXT_BYTES=30_000, COUNTED_WORDS=5000)
-    assert whole > 3 * memory({}) > 9 * memory({"vocabulary.max_size": 100})
+    assert whole > 3 * memory({}) > 6 * memory({"vocabulary.max_size": 100})
+
+
+def typical(job):
+    return sampling.sample(inspect(job, remember=False), job.tokens.tokenizer(), False)
+
+
+def long_text(words, seed=0):
+    return " ".join(f"w{x}" for x in np.random.default_rng(seed).integers(100, 1000, words))
+
+
+@pytest.mark.parametrize(
+    ("settings", "tokens"),
+    [({}, 3000), ({"tokens.kind": "char", "tokens.ngram": 3}, 14_997), ({"tokens.max_tokens": 50}, 50)],
+)
+def test_documents_longer_than_a_part_are_forecast_from_their_starts(settings, tokens, cut_small, monkeypatch):
+    cut_small(TEXT_BYTES=4000, PART_TOKENS=2000)
+    write("a.parquet", {"text": [long_text(3000, seed) for seed in range(5)]})
+    seen = []
+    monkeypatch.setattr(sampling, "tokenize", lambda texts, how: seen.append(texts.nbytes) or tokenize(texts, how))
+    job = load_job("a.parquet", settings)
+    guess = dry_run(job, None, False)
+    assert max(seen) < 3100
+    assert guess["stages"]["tokens"]["tasks_to_run"] == 5
+    assert typical(job).tokens == pytest.approx(tokens, 0.01)
+
+
+def test_a_few_long_documents_among_many_short_ones_count_for_their_bytes(cut_small):
+    cut_small(READ_BYTES=100_000)
+    write("data/notes.parquet", {"text": [f"note n{x}" for x in range(1000, 4000)]}, row_group_size=3000)
+    write("data/books.parquet", {"text": [long_text(40_000, seed) for seed in range(3)]}, row_group_size=1)
+    job = load_job("data", {})
+    assert typical(job).tokens * 3003 == pytest.approx(126_000, 0.1)
+    planned = dry_run(job, "tokens", False)["stages"]["tokens"]["tasks_to_run"]
+    assert planned == pytest.approx(run("data", until="tokens")["stages"]["tokens"]["tasks_run"], 0.15)
+
+
+def test_a_workers_memory_counts_a_long_document_that_no_place_holds(cut_small):
+    cut_small(READ_BYTES=100_000, TEXT_BYTES=20_000)
+
+    def memory(last):
+        write("a.parquet", {"text": [*(f"note n{x}" for x in range(20_000)), last]}, row_group_size=20_001)
+        return dry_run(load_job("a.parquet", {}), "tokens", False)["worker_memory_bytes"] - IDLE_BYTES
+
+    assert memory(long_text(400_000)) > 20e6 > 4 * memory("note")
+
+
+@pytest.mark.parametrize("text", ["", None, "?"])
+def test_a_sample_without_tokens_is_forecast(text):
+    write("a.parquet", {"text": [text] * 20_000 + ["some words"] * 2}, row_group_size=30_000)
+    assert dry_run(load_job("a.parquet", {}), None, False)["stages"]["tokens"]["tasks_to_run"] >= 1
 
 
 def test_a_workers_memory_counts_long_lists():

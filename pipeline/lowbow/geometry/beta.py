@@ -33,10 +33,7 @@ def beta_stretches(p: float, q: float, length: int, size: int) -> Iterator[tuple
     for start in range(0, length, size):
         low, high = max(0, start - len(RULE) // 2), min(length, start + size + len(RULE) // 2)
         before = np.arange(low, high, dtype=np.float64) + 0.5
-        yield (
-            start,
-            _weights(p, q, before, np.full(high - low, float(length)))[start - low :][:size],
-        )
+        yield start, _weights(p, q, before, np.full_like(before, length))[start - low :][:size]
 
 
 def _weights(p: float, q: float, before: NDArray[np.float64], sizes: NDArray[np.float64]) -> NDArray[np.float64]:

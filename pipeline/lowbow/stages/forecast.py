@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import pairwise, product
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 from lowbow.analysis.classifier import Classifier
@@ -92,6 +92,7 @@ class _Guesses:
         gone = (x for manifest in earlier[-1:] for x in manifest.corpus["files"] if x["digest"] not in kept)
         self._lost_rows = sum(max(0, file["rows"] - edited.get(file["name"], 0)) for file in gone)
         self._groups = {source.digest: source.groups for source in found.sources}
+        self._stored_row = max(1, sum(size for x in found.sources for _, size in x.groups)) / self.rows
         self.pairs, self.seconds, self.disk, self.memory = 0, 0.0, 0.0, 0.0
         self._met: set[tuple[Part, int]] = set()  # blocks that have met others, by layout and number
 
@@ -103,10 +104,14 @@ class _Guesses:
         self.disk, self.memory = self.disk + disk, max(self.memory, memory)
 
     def copy_rows(self, extents: list[Extent], reading: Reading) -> Record:
-        rows = sum(rows for x in extents for rows, _ in self._groups[x.digest][slice(*x.groups)])
-        self._cost(rows * (0.65 * self.typical.text_bytes + 20))
-        count = ceil(rows * (self.typical.text_bytes + ROW_BYTES) / reading.text_bytes)
-        return {"rows": rows, "texts": [f"{extents[0].digest} {extents[0].groups} {x}" for x in range(count)]}
+        groups = (group for x in extents for group in self._groups[x.digest][slice(*x.groups)])
+        rows, stored = map(sum, zip(*groups, strict=True))
+        length = stored / rows / self._stored_row  # of its texts, in typical ones
+        text_bytes = length * self.typical.text_bytes
+        self._cost(rows * (0.65 * text_bytes + 20))
+        count = ceil(rows / ceil(reading.text_bytes / (text_bytes + ROW_BYTES)))  # a part has whole rows
+        texts = [f"{extents[0].digest} {extents[0].groups} {x}" for x in range(count)]
+        return {"rows": rows, "texts": texts, "length": length}
 
     def catalog(self, *_: object) -> Record:
         self._cost(25 * self.rows, 190 * self.rows)
@@ -117,13 +122,16 @@ class _Guesses:
     def tokenize_part(self, texts: Texts, _: object) -> Record:
         facts = texts.part.facts()
         start, stop = (facts["rows"] * x // len(facts["texts"]) for x in (texts.number, texts.number + 1))
-        tokens = round((stop - start) * self.typical.tokens)
-        words = self.typical.vocabulary(stop - start)
-        self._cost(2.2 * tokens + 10 * words, 12 * (stop - start) * self.typical.text_bytes)
+        size, allowed = (stop - start) * facts.get("length", 1), (stop - start) * (self.job.tokens.max_tokens or inf)
+        tokens, words = round(min(size * self.typical.tokens, allowed)), self.typical.vocabulary(size)
+        most = max(size, self.typical.longest)
+        most_tokens = min(most * self.typical.tokens, allowed)
+        memory = 10 * most * self.typical.text_bytes + 7 * most_tokens + 100 * self.typical.vocabulary(most)
+        self._cost(2.2 * tokens + 10 * words, memory)
         return {"rows": stop - start, "tokens": tokens, "words": words}
 
     def count_part(self, tokens: Part, *_: object) -> None:
-        self._cost(12 * self.typical.vocabulary(tokens.facts()["rows"]))
+        self._cost(12 * tokens.facts()["words"])
 
     def choose_words(self, *_: object) -> Record:
         words = self.typical.vocabulary(self.rows)
@@ -133,9 +141,8 @@ class _Guesses:
 
     def build_part(self, _: Part, start: int, stop: int, __: Part, ___: object, samples: Sequence[Any]) -> None:
         rows = stop - start
-        self._cost(
-            rows * (self.typical.entries * (4 * len(samples) + 2) + 30), 8 * rows * self.typical.tokens * len(samples)
-        )
+        values = min(rows * self.typical.tokens * len(samples), sizes.CURVE_VALUES)  # a long text goes in stretches
+        self._cost(rows * (self.typical.entries * (4 * len(samples) + 2) + 30), 8 * values)
 
     def take_census(self, _: list[Part], __: list[int], rows: Selection, space: Space) -> Record:
         self._cost(20 * rows.rows, 70 * rows.rows)
