@@ -46,9 +46,9 @@ def plan(root: Location, tokens: list[Part], fit: Selection, limits: "Vocabulary
     return tasks
 
 
-def _plan_branches(tasks: Tasks, leaves: list[_Leaf], fit: Selection) -> tuple[int, list[list[Part]]]:
+def _plan_branches(tasks: Tasks, leaves: list[_Leaf], fit: Selection, least: int = 1) -> tuple[int, list[list[Part]]]:
     """In how many shares some leaves are added up, and each branch's parts, which hold a table for each of those."""
-    shares, step = count_shares(sum(leaf.words for leaf in leaves), sizes.COUNTED_WORDS), 1
+    shares, step = max(least, count_shares(sum(leaf.words for leaf in leaves), sizes.COUNTED_WORDS)), 1
     while step * sizes.SUMMANDS < len(leaves):
         step *= sizes.SUMMANDS
     return shares, [_plan_branch(tasks, leaves[x : x + step], fit, shares) for x in range(0, len(leaves), step)]
@@ -57,7 +57,8 @@ def _plan_branches(tasks: Tasks, leaves: list[_Leaf], fit: Selection) -> tuple[i
 def _plan_branch(tasks: Tasks, leaves: list[_Leaf], fit: Selection, wanted: int) -> list[Part]:
     if len(leaves) == 1:
         return [tasks.add(count_part, leaves[0].tokens, leaves[0].first_slot, fit, Share().cut(wanted))]
-    shares, branches = _plan_branches(tasks, leaves, fit)
+    # Words that must be hashed anyway are hashed at the leaves: a sum by buckets takes half the memory.
+    shares, branches = _plan_branches(tasks, leaves, fit, min(2, wanted))
     return _plan_sums(tasks, branches, shares, wanted)
 
 
