@@ -111,6 +111,15 @@ def test_a_balanced_size_must_leave_each_class_a_row_to_score():
     assert not Path("s.lowbow/receipts/neighbors").exists()
 
 
+def test_a_later_balanced_draw_that_uses_up_a_class_is_refused_before_the_search():
+    write("c.parquet", {"text": messages(21)["text"], "label": ["a"] * 10 + ["b"] * 11})
+    settings = {"train_sizes": [19], "balanced": True}  # the odd row goes to either class
+    run("c.parquet", "first", evaluate=settings)
+    with pytest.raises(InputError, match="leaves a class no row"):
+        run("c.parquet", evaluate={**settings, "repeats": 30})
+    assert not Path("s.lowbow/receipts/neighbors").exists()
+
+
 def test_draws_that_are_all_alike_keep_their_own_interval(news):
     run(news, evaluate={"train_sizes": [80], "repeats": 3})
     assert all(row["accuracy_high"] - row["accuracy_low"] > 0.04 for row in overall("sweep"))

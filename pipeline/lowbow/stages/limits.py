@@ -18,9 +18,14 @@ def check(learner: Learner, training: Training, folds: list[int], study: Study |
     tasks = Tasks(STAGE, learner.root)
     if not training.classifier.vote:
         tasks.add(check_model, training, folds)
-    if study and (firsts := [x for x in study.recipes if (x.size or x.balanced) and not x.repeat]):
-        tasks.add(check_draws, study.sample, learner.words, firsts)
+    if study and (doubtful := [x for x in study.recipes if _may_fail(x)]):
+        tasks.add(check_draws, study.sample, learner.words, doubtful)
     learner.runner.run(tasks)
+
+
+def _may_fail(recipe: Recipe) -> bool:
+    """Repeats fail alike, except that each balanced one may use up another class."""
+    return bool(recipe.size and recipe.balanced) if recipe.repeat else bool(recipe.size or recipe.balanced)
 
 
 def check_model(draft: Draft, training: Training, folds: list[int]) -> Record:
