@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lowbow
 from corpus import topical
-from lowbow.geometry import cells, clusters
+from lowbow.geometry import cells, clusters, probing
 from lowbow.geometry.candidates import collect, make_candidates
 from lowbow.geometry.metrics import embed
 from lowbow.geometry.outlines import outline
+from lowbow.geometry.overlap import overlap, within
 from lowbow.geometry.probing import Cells, probe, rank_among
 from lowbow.geometry.ranking import NOBODY
 from lowbow.geometry.scoring import COMMON, by_word, likest, scores
@@ -92,8 +95,37 @@ def test_the_tuning_and_the_search_agree_on_which_scores_a_margin_lets_through()
         assert_array_equal(found >= cells.thresholds(usual, reluctance, margin), widest >= margin)
 
 
-@pytest.mark.parametrize("joined", [True, False])
-def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, joined):
+@given(*[st.lists(st.sets(st.sampled_from([0, 1, 31, 32, 62, 63, 64, 127, 128, 191])), min_size=1, max_size=4)] * 2)
+def test_two_blocks_keep_the_words_that_they_share(first, second):
+    def block(rows):
+        words = np.array([word for row in rows for word in sorted(row)], np.int32)
+        return Sketches(np.cumsum([0, *map(len, rows)]), words, np.arange(len(words), dtype=np.uint16) + 1, 192)
+
+    a, b = block(first), block(second)
+    shared, both = overlap(a.indices, b.indices, 192), dense(a).any(axis=0) & dense(b).any(axis=0)
+    assert_array_equal(dense(within(a, shared, renumber=True)), dense(a)[:, both])
+    assert_array_equal(dense(within(b, shared, renumber=False)), dense(b) * both)
+
+
+def test_blocks_that_share_no_word_find_no_candidates(monkeypatch):
+    def block(rows):
+        sketches = Sketches(np.arange(101), rows.astype(np.int32), np.full(100, 127 * 257, np.uint16), 400)
+        signposts = by_word(cells.signposts(outline(sketches), 4))
+        return Cells(outline(sketches), signposts, np.zeros(100, np.uint16), make_candidates(sketches, rows, 3))
+
+    monkeypatch.setattr(probing, "NARROWED_FROM", 0)
+    a, b = block(np.arange(100)), block(np.arange(300, 400))
+    probe(a, b)
+    assert not collect(a.candidates, b.candidates)[0].any()
+
+
+@pytest.mark.parametrize(("joined", "narrowed"), [(True, True), (False, False), (False, True)])
+def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(
+    corpus, joined, narrowed, monkeypatch
+):
+    if narrowed:
+        monkeypatch.setattr(probing, "NARROWED_FROM", 0)
+
     def block(rows):
         outlines, candidates = corpus[0][rows], make_candidates(corpus[2][rows], rows, 3)
         return Cells(outlines, by_word(cells.signposts(outlines, 4)), np.full(len(rows), 16_000, np.uint16), candidates)

@@ -5,7 +5,7 @@ once, and each pair may join either's candidates.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,16 @@ from lowbow.geometry import vectors as v
 from lowbow.geometry.candidates import Candidates, collect, demand, make_candidates, offer
 from lowbow.geometry.cells import CELL
 from lowbow.geometry.jit import compiled, inlined
+from lowbow.geometry.overlap import Overlap, overlap, within
 from lowbow.geometry.panel import AHEAD, ONE, aligned_zeros
 from lowbow.geometry.ranking import NOBODY, Keys
 from lowbow.geometry.scoring import SCORE, WIDTH, ByWord, Scores, Scoring, make_scoring, score_row
 from lowbow.geometry.sketches import Sketches
 from lowbow.geometry.standings import absorb, expect_list
 from lowbow.ragged import longest_run
+
+NARROWED_FROM = 1 << 20
+"""Words. With more, two blocks keep only those they share. That saves nothing at half a million, and 30% at five."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,9 @@ def _make_cell(hosts: Candidates) -> _Cell:
 
 def probe(a: Cells, b: Cells) -> None:
     """Add to each block's candidates from the other. The two may be the same object."""
+    if a is not b and a.candidates.dimensions > NARROWED_FROM:
+        shared = overlap(a.candidates.indices, b.candidates.indices, a.candidates.dimensions)
+        a, b = _narrowed(a, shared), _narrowed(b, shared)
     for guests, hosts in [(a, b)] if a is b else [(a, b), (b, a)]:
         cell, rows = _make_cell(hosts.candidates), np.empty(WIDTH * len(guests.outlines), np.int32)
         if a is b:  # its own cell first, which gives a document a tight limit at once
@@ -66,6 +73,15 @@ def probe(a: Cells, b: Cells) -> None:
             stops, cells = starts.copy(), min(WIDTH, hosts.signposts.columns - first)
             _list_by_bit(mask, rows, stops)
             _visit(guests.candidates, rows, starts[:cells], stops[:cells], hosts.candidates, first, cell)
+
+
+def _narrowed(cells: Cells, shared: Overlap) -> Cells:
+    """It has the same lists. Outlines keep their numbers, by which signposts know them."""
+    own = cells.candidates
+    sketches = within(Sketches(own.indptr, own.indices, own.values, own.dimensions), shared, renumber=True)
+    return replace(
+        cells, outlines=within(cells.outlines, shared, renumber=False), candidates=own._replace(**vars(sketches))
+    )
 
 
 def rank_among(

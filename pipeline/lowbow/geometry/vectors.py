@@ -306,6 +306,12 @@ def first_lane(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, ir.IntType(1)(1))
 
 
+@_operation(lambda mask: types.int64)
+def lanes_set(builder: Any, mask: Any) -> Any:
+    """How many bits are set in a mask."""
+    return builder.ctpop(mask)
+
+
 @_operation(lambda *_: types.int64)
 def flagged(builder: Any, flags: Any, indices: Any, offset: Any) -> Any:
     """A mask whose bit i says that the byte `flags[indices[offset + i]]` is negative, for `FLAGS` indices."""
