@@ -46,6 +46,18 @@ def test_it_finds_the_weights_that_drew_the_documents():
     assert held == pytest.approx(np.ones(4), abs=0.001)
 
 
+def test_a_step_far_out_has_a_finite_cost_and_slope(monkeypatch):
+    def minimize(cost, guess, **options):
+        value, slope = cost(np.array([-1200.0, -1200, 400, 0]))
+        assert cost(guess)[0] < value < np.inf
+        assert np.isfinite(slope).all()
+        return searching(cost, guess, **options)
+
+    searching = optimize.minimize
+    monkeypatch.setattr(optimize, "minimize", minimize)
+    assert (volume_weights(sparse.csr_array([[0.5, 0.5, 0, 0], [0, 0.2, 0.4, 0.4]]), np.ones(4)) > 0).all()
+
+
 @pytest.mark.parametrize("power", [0, 2])
 def test_on_text_the_search_reaches_the_optimum(power):
     x = histograms_at(LowbowVectorizer(sigma=np.inf, weighting="none").fit_transform(texts(500, words=3000)), 0)

@@ -17,6 +17,9 @@ PENALTY = 1.0
 HOLD = 10
 """On the weights' scale. It moves no optimum, but sets how soon the search ends."""
 
+LIGHTEST = 1e-100
+"""A step that the search tries and takes back can go so far that a weight would be zero."""
+
 FADED = -36
 """The logarithm of a term that float64 would lose beside one."""
 
@@ -77,7 +80,7 @@ def volume_weights(histograms: Any, start: Floats, penalty: float = PENALTY) -> 
         return np.asarray(k * weights * (x.T @ (1 / (x @ weights))) / x.shape[0])
 
     def cost(log_odds: Floats) -> tuple[float, Floats]:
-        weights, change = special.expit(log_odds), change_of(log_odds)
+        weights, change = np.maximum(special.expit(log_odds), LIGHTEST), change_of(log_odds)
         (log_z, slope), drift = log_normalizer(weights), special.logsumexp(log_odds) - np.log(k / 1.5)
         value = log_z - k * np.log(x @ weights).mean() + penalty / 2 * change @ change + HOLD / 2 * drift**2
         slope += penalty * change - draws(weights)
