@@ -116,8 +116,9 @@ def test_a_workers_memory_counts_a_long_document_that_no_place_holds(cut_small):
 
 @pytest.mark.parametrize("text", ["", None, "?"])
 def test_a_sample_without_tokens_is_forecast(text):
-    write("a.parquet", {"text": [text] * 20_000 + ["some words"] * 2}, row_group_size=30_000)
-    assert dry_run(load_job("a.parquet", {}), None, False)["stages"]["tokens"]["tasks_to_run"] >= 1
+    write("a.parquet", {"text": [text] * 20_000 + ["some words"] * 2, "label": ["a", "b"] * 10_001})
+    guess = dry_run(load_job("a.parquet", {"evaluate.model": "logistic"}), None, False)
+    assert guess["stages"]["evaluate"]["tasks_to_run"] >= 1
 
 
 def test_a_workers_memory_counts_long_lists():

@@ -146,7 +146,7 @@ class _Guesses:
 
     def take_census(self, _: list[Part], __: list[int], rows: Selection, space: Space) -> Record:
         self._cost(20 * rows.rows, 70 * rows.rows)
-        entries = round(rows.rows * self.typical.entries)
+        entries = round(rows.rows * max(1, self.typical.entries))  # a run goes on only if there are curves
         return {"documents": rows.rows, "skipped": 0, "entries": entries, "space": plain(space)}
 
     def lay_out(
