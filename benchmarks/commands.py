@@ -28,8 +28,8 @@ def lowbow(corpus: object, *options: object, **environment: str) -> Callable[[],
     return partial(launch, "-m", "lowbow", "run", corpus, "--store", "store", *options, **environment)
 
 
-def peers(corpus: object, k: int = 10, longest: int = 1) -> Contenders:
-    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2, k, longest) for name in PEERS}
+def peers(corpus: object, k: int = 10, ngram: tuple[int, int] = (1, 1), kind: str = "word") -> Contenders:
+    return {name: partial(launch, PEER_SCRIPT, name, corpus, "out.parquet", 2, k, *ngram, kind) for name in PEERS}
 
 
 def write(texts: list[str]) -> str:
@@ -66,7 +66,14 @@ def together(k: int = 10) -> tuple[str, Contenders]:
 def bigrams() -> tuple[str, Contenders]:
     corpus = write(all_texts())
     ours = {"lowbow": lowbow(corpus, "--set", "tokens.ngram=[1, 2]")}
-    return "The three corpora, as words and bigrams", peers(corpus, longest=2) | ours
+    return "The three corpora, as words and bigrams", peers(corpus, ngram=(1, 2)) | ours
+
+
+def characters() -> tuple[str, Contenders]:
+    corpus = write(corpora.texts("20 Newsgroups")[::2])
+    ours = lowbow(corpus, "--set", "tokens.kind=char", "--set", "tokens.ngram=[3, 5]")
+    ours()  # compile
+    return "Half of 20 Newsgroups, as 3 to 5 characters", peers(corpus, ngram=(3, 5), kind="char") | {"lowbow": ours}
 
 
 def model(name: str, longest: int = 1) -> tuple[str, Contenders]:
@@ -90,6 +97,7 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
     "k-100": partial(together, 100),
     "k-1000": partial(together, 1000),
     "bigrams": bigrams,
+    "characters": characters,
     "articles": partial(joined, 8000, 12),
     "books": partial(joined, 2000, 100),
     "svm": partial(model, "svm"),

@@ -1,6 +1,6 @@
 """The script that a user would write instead: tf-idf and each document's nearest, from Parquet to Parquet.
 
-python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K LONGEST_NGRAM
+python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K SHORTEST_NGRAM LONGEST_NGRAM {word,char}
 """
 
 import sys
@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 
-def main(library: str, corpus: str, out: str, threads: int, k: int, longest: int) -> None:
+def main(library: str, corpus: str, out: str, threads: int, k: int, ngram: tuple[int, int], kind: str) -> None:
     table = pq.read_table(corpus, columns=["id", "text"])
-    # These are lowbow's words.
-    vectorizer = TfidfVectorizer(min_df=2, token_pattern=r"[^\W_]+", ngram_range=(1, longest), dtype=np.float32)
+    pattern = r"[^\W_]+" if kind == "word" else None  # lowbow's words
+    vectorizer = TfidfVectorizer(min_df=2, analyzer=kind, token_pattern=pattern, ngram_range=ngram, dtype=np.float32)
     tfidf = vectorizer.fit_transform(table["text"].to_pylist())
     if library == "scikit-learn":
         from sklearn.neighbors import NearestNeighbors
@@ -33,4 +33,5 @@ def main(library: str, corpus: str, out: str, threads: int, k: int, longest: int
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], sys.argv[3], *map(int, sys.argv[4:]))
+    library, corpus, out, threads, k, shortest, longest, kind = sys.argv[1:]
+    main(library, corpus, out, int(threads), int(k), (int(shortest), int(longest)), kind)
