@@ -26,6 +26,8 @@ from lowbow.geometry.kernels import distinct_samples
 from lowbow.geometry.kinds import METRICS, Metric
 from lowbow.ragged import offsets_of
 
+Doubles = NDArray[np.float64]
+
 FISHER, HELLINGER, EUCLIDEAN, COSINE = range(len(METRICS))
 
 

@@ -27,10 +27,8 @@ from lowbow.geometry import vectors as v
 from lowbow.geometry.bounds import DROPPED, ROUNDING, Errors, dot_errors, padded, pair_errors
 from lowbow.geometry.jit import called, compiled, inlined
 from lowbow.geometry.kinds import LARGEST_DISTANCE, METRICS
-from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Points
+from lowbow.geometry.metrics import COSINE, FISHER, HELLINGER, Doubles, Points
 from lowbow.geometry.panel import NEGLIGIBLE, ONE, Number, Numbers
-
-Doubles = NDArray[np.float64]
 
 MARGIN = 1 / 255
 """In fixed point a summary's value u is raised to hypot(u, MARGIN). By Cauchy-Schwarz that adds at least MARGIN^2 to

@@ -15,10 +15,8 @@ from numpy.typing import NDArray
 from lowbow.geometry import vectors as v
 from lowbow.geometry.gathering import gather
 from lowbow.geometry.jit import compiled
-from lowbow.geometry.metrics import Points
+from lowbow.geometry.metrics import Doubles, Points
 from lowbow.ragged import longest_run, offsets_of
-
-Doubles = NDArray[np.float64]
 
 LARGEST = 127
 """Of a byte, which x86 takes as signed in one factor."""
