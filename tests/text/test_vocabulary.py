@@ -1,9 +1,12 @@
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import xxhash
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -14,6 +17,7 @@ from lowbow.stages import vocabulary as stage
 from lowbow.storage.parts import all_parts
 from lowbow.text import hashing, shares
 from lowbow.text.tokens import SORTED_TOKENS, Tokens
+from lowbow.text.vocabulary import choose
 
 
 @pytest.mark.parametrize("limits", [{"min_df": 1}, {"min_df": 3, "max_df": 20}, {"min_df": 0.05, "max_df": 0.3}])
@@ -112,3 +116,11 @@ def test_a_word_counts_once_in_a_document_whatever_their_numbers(words, lengths)
     ids = np.random.default_rng(0).choice(np.linspace(0, words - 1, 30).astype(np.int32), offsets[-1])
     expected = [word for document in np.split(ids, offsets[1:-1]) for word in sorted(set(document))]
     assert Tokens(offsets, ids, pa.nulls(words)).without_repeats().tolist() == expected
+
+
+@given(st.dictionaries(st.text("a\0é語😀", max_size=10), st.integers(1, 2), min_size=1), st.sampled_from([None, 1, 3]))
+def test_words_of_any_script_go_by_frequency_and_then_by_code_points(counts, most):
+    table = pa.table({"word": pa.array(list(counts), pa.large_string()), "document_frequency": list(counts.values())})
+    with patch("lowbow.text.vocabulary.STRETCH", 3):
+        chosen = choose([table[:2], table[2:]], 2, 1, 2, most)
+    assert chosen.words.to_pylist() == sorted(counts, key=lambda word: (-counts[word], word))[:most]

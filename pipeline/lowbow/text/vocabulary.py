@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from lowbow.errors import InputError
+from lowbow.ragged import STRETCH
 from lowbow.text.hashing import WordIndex
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
@@ -112,5 +113,18 @@ def choose(
 
 
 def _ranked(tables: list[pa.Table], most: int | None) -> pa.Table:
+    """It empties the list, to free it. Millions of words are sorted in half the time if their starts go first."""
     counts = pa.concat_tables(tables).combine_chunks()
+    tables.clear()
+    counts = counts.take(np.argsort(_starts(counts["word"])))
     return counts.take(pc.sort_indices(counts, [("document_frequency", "descending"), ("word", "ascending")])[:most])
+
+
+def _starts(words: pa.ChunkedArray) -> NDArray[np.uint64]:
+    """The first eight bytes of each, as a number."""
+    starts = np.empty(len(words), np.uint64)
+    for first in range(0, len(words), STRETCH):
+        cut = pc.binary_slice(words.slice(first, STRETCH).combine_chunks().cast(pa.large_binary()), 0, 8)
+        padded = pc.ascii_rpad(cut.view(pa.large_string()), 8, "\0")
+        starts[first : first + len(cut)] = np.frombuffer(padded.buffers()[2], ">u8", len(cut))
+    return starts
