@@ -223,7 +223,7 @@ assert (lowbow.nearest_neighbors(curves)[1] == reference.neighbors(curves)[1]).a
 test_distances.assert_right(test_distances.vectorize(texts(40, words=3000, longest=3000)))
 corpus = test_probing.make_corpus()
 test_probing.test_scores_are_the_sums_of_fixed_point_products(corpus)
-test_probing.test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, False)
+test_probing.test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, False, True)
 test_standings.test_a_list_keeps_the_least_keys_in_order_and_once(22)
 print(vectors.REGISTER)
 """

@@ -1,5 +1,7 @@
 """The approximate search's kernels, against plain NumPy."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -120,12 +122,7 @@ def test_blocks_that_share_no_word_find_no_candidates(monkeypatch):
 
 
 @pytest.mark.parametrize(("joined", "narrowed"), [(True, True), (False, False), (False, True)])
-def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(
-    corpus, joined, narrowed, monkeypatch
-):
-    if narrowed:
-        monkeypatch.setattr(probing, "NARROWED_FROM", 0)
-
+def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_cell(corpus, joined, narrowed):
     def block(rows):
         outlines, candidates = corpus[0][rows], make_candidates(corpus[2][rows], rows, 3)
         return Cells(outlines, by_word(cells.signposts(outlines, 4)), np.full(len(rows), 16_000, np.uint16), candidates)
@@ -136,7 +133,8 @@ def test_candidates_are_the_best_of_the_pairs_of_which_either_probes_the_others_
 
     a = block(np.arange(500))
     b = a if joined else block(np.arange(500, 900))
-    probe(a, b)
+    with patch.object(probing, "NARROWED_FROM", 0 if narrowed else 2**31):
+        probe(a, b)
     mine, theirs = (np.hstack(np.divmod(dense(corpus[2][x.candidates.names]), 256)) for x in (a, b))
     met, table = probed(a, b) | probed(b, a).T, (mine.astype(float) @ theirs.T).astype(int)
     if joined:
