@@ -66,8 +66,8 @@ def test_a_workers_memory_for_the_vocabulary_is_that_of_a_share_and_the_chosen_w
         return plan["worker_memory_bytes"] - IDLE_BYTES
 
     whole = memory({})
-    cut_small(TEXT_BYTES=30_000, COUNTED_WORDS=5000)
-    assert whole > 3 * memory({}) > 6 * memory({"vocabulary.max_size": 100})
+    cut_small(TEXT_BYTES=10_000, COUNTED_WORDS=5000)  # so that tokenizing a part is not the peak
+    assert whole > 3 * memory({}) > 9 * memory({"vocabulary.max_size": 100})
 
 
 def typical(job):
