@@ -51,6 +51,7 @@ class _Batch(NamedTuple):
     rows: int
     means: tuple[float, float, float]  # bytes, tokens and entries
     tokenized: int
+    words: pa.Array
     longest: int
 
 
@@ -65,9 +66,9 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
     rows = np.array([sum(rows for rows, _ in found.sources[x.file].groups[x.start : x.stop]) for x in units])
     stored = np.array([x.size for x in units])
     chances = rows / rows.sum() + stored / stored.sum()  # by rows alone, a few books among many notes would be missed
-    batches, weights, words = list[_Batch](), list[float](), list[pa.Array]()
+    batches, weights = list[_Batch](), list[float]()
     for number, times in _places(chances):
-        some = [_measure(batch, tokenizer, words) for batch in islice(texts(units[number]), times)]
+        some = [_measure(batch, tokenizer) for batch in islice(texts(units[number]), times)]
         batches += some
         weights += [times * rows[number] / chances[number] * x.rows / sum(x.rows for x in some) for x in some]
     text_bytes, tokens, entries = np.average([x.means for x in batches], axis=0, weights=weights).tolist()
@@ -80,7 +81,7 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
         text_bytes,
         tokens,
         entries,
-        len(pa.chunked_array(words).unique()),
+        len(pa.chunked_array([x.words for x in batches]).unique()),
         max(1, sum(x.tokenized for x in batches)) / (tokens or 1),
         longest / (text_bytes or 1),
         *_roles(found, [(extent(units[number]), times) for number, times in _places(rows)], replace_invalid),
@@ -94,17 +95,17 @@ def _places(chances: NDArray[Any]) -> list[tuple[int, int]]:
     ]
 
 
-def _measure(texts: pa.Array, tokenizer: Tokenizer, words: list[pa.Array]) -> _Batch:
-    """From the first rows, or the first row's start, as far as they make a share of a part's tokens. Adds its words."""
+def _measure(texts: pa.Array, tokenizer: Tokenizer) -> _Batch:
+    """From the first rows, or the first row's start, as far as they make a share of a part's tokens."""
     lengths, room = _lengths(texts), tokenizer.text_bytes(sizes.PART_TOKENS // 4)
     rows = max(1, int(lengths.cumsum().searchsorted(room, "right")))
     start = pc.utf8_slice_codeunits(texts[:1], 0, room) if lengths[0] > room else texts[:rows]
     tokens = tokenize(start, tokenizer)
-    words.append(tokens.words)
     count, read = len(tokens.ids), max(1, _lengths(start).sum())
     scale = max(1, min(lengths[:rows].sum() / read, (tokenizer.max_tokens or np.inf) / max(1, count)))
     entries = len(tokens.without_repeats()) * scale**HEAPS
-    return _Batch(rows, (lengths[:rows].mean(), count * scale / rows, entries / rows), count, lengths.max())
+    means = lengths[:rows].mean(), count * scale / rows, entries / rows
+    return _Batch(rows, means, count, tokens.words, lengths.max())
 
 
 def _lengths(texts: pa.Array) -> NDArray[np.int64]:
