@@ -32,6 +32,14 @@ def batches(offsets: NDArray[np.int64], size: int) -> Iterator[tuple[int, int]]:
     return pairwise(np.unique([0, *cuts, *long, *long + 1, len(offsets) - 1]).tolist())
 
 
+def rows_by_piece(counts: list[int], rows: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64]]]:
+    """Of pieces with so many rows, the number of each that holds some of the rising `rows`, and its own for those."""
+    starts = offsets_of(np.array(counts))
+    for index, (low, high) in enumerate(pairwise(np.searchsorted(rows, starts))):
+        if low < high:
+            yield index, rows[low:high] - starts[index]
+
+
 def ends_within(offsets: NDArray[np.int64], start: int) -> slice:
     """The offsets that follow an item of the stretch from `start`."""
     return slice(*offsets.searchsorted([start, start + STRETCH], "right"))

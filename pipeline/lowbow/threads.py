@@ -1,6 +1,7 @@
 """`map` in a few threads, which an interrupt cannot leave waiting on a lock."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
@@ -16,21 +17,34 @@ def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], thre
     items = list(items)
     if min(threads, len(items)) < 2:
         return [function(item) for item in items]
-    calls: list[tuple[Future[Answer], SimpleQueue[object]]] = []
+    return list(map_ahead(function, items, threads, len(items)))
+
+
+def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], threads: int, lead: int) -> Iterator[Answer]:
+    """Work on at most `lead` items past the one that was last asked for. No answer is kept once it is given."""
+    calls: deque[tuple[Future[Answer], SimpleQueue[object]]] = deque()
+
+    def start(item: Item) -> None:
+        done: SimpleQueue[object] = SimpleQueue()
+        with postponed():
+            future = pool.submit(function, item)
+            future.add_done_callback(done.put)
+        calls.append((future, done))
+
+    def answer() -> Answer:
+        future, done = calls.popleft()
+        done.get()  # `result` would wait under the future's lock, which its thread needs
+        with postponed():
+            return future.result()
+
     with ThreadPoolExecutor(threads) as pool:
         try:
             for item in items:
-                done: SimpleQueue[object] = SimpleQueue()
-                with postponed():
-                    future = pool.submit(function, item)
-                    future.add_done_callback(done.put)
-                calls.append((future, done))
-            answers = []
-            for future, done in calls:
-                done.get()  # `result` would wait under the future's lock, which its thread needs
-                with postponed():
-                    answers.append(future.result())
-            return answers
+                start(item)
+                if len(calls) > lead:
+                    yield answer()
+            while calls:
+                yield answer()
         finally:
             with postponed():
                 pool.shutdown(wait=False, cancel_futures=True)

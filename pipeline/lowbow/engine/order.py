@@ -15,7 +15,7 @@ class Backlog:
         self._readers: dict[str, list[int]] = defaultdict(list)
         self._waits = []
         for number, task in enumerate(tasks):
-            needs = task.needs() & self._numbers.keys()
+            needs = task.needs().keys() & self._numbers.keys()
             self._waits.append(len(needs))
             for key in needs:
                 self._readers[key].append(number)

@@ -12,7 +12,7 @@ import pyarrow as pa
 from lowbow.errors import LowbowError
 from lowbow.storage import records, runs
 from lowbow.storage.files import Location
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, fetch_receipts
 from lowbow.storage.records import Record, digest
 from lowbow.version import __version__
 
@@ -25,18 +25,17 @@ class Task:
     function: Callable[..., Record]
     inputs: tuple[Any, ...]
 
-    def needs(self) -> set[str]:
-        """The keys of the parts among its inputs."""
-        keys, rest = set(), list(self.inputs)
-        while rest:
-            value = rest.pop()
+    def needs(self) -> dict[str, Part]:
+        """The parts among its inputs, by key. Those that lie least deep in them come first."""
+        parts, rest = {}, list(self.inputs)
+        for value in rest:
             if isinstance(value, Part):
-                keys.add(value.key)
+                parts[value.key] = value
             elif isinstance(value, (list, tuple)):
                 rest += value
             elif not isinstance(value, (int, str, dict)) and is_dataclass(value):
                 rest += vars(value).values()
-        return keys
+        return parts
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,7 @@ def perform(task: Task, driver: Driver) -> None:
         return
     draft = Draft(task.part)
     try:
+        fetch_receipts(driver.root, list(task.needs().values()))
         facts = task.function(draft, *task.inputs)
     except BaseException:
         draft.discard()

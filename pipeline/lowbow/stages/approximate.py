@@ -4,11 +4,12 @@ import numpy as np
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, places_of
-from lowbow.stages.indexes import Index
+from lowbow.stages.indexes import POSTED, SKETCHES, Index, fetch_indexes
 from lowbow.stages.layout import Layout, Span, one_wave, waves
 from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 
 def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part, k: int) -> Lists:
@@ -41,7 +42,8 @@ def probe_blocks(
     facts = effort.facts()
     room, average = facts["candidates"], np.array(facts["average"], np.float32)
 
-    def load(found: Found, index: Index) -> Cells:
+    def load(side: tuple[Found, Index]) -> Cells:
+        found, index = side[0], side[1].fetched("order", "reluctance", *SKETCHES, *POSTED)
         sketches, rows = index.sketches(), index.rows()
         candidates = make_candidates(sketches, rows, 0 if found.parts is None else room)
         if found.parts:
@@ -50,9 +52,10 @@ def probe_blocks(
         least = thresholds(baselines(outlines, average), index.reluctance(), facts["margin"])
         return Cells(outlines, index.signposts(), least, candidates)
 
-    mine, keys, lists = load(*resident), np.full((len(resident[0].span), room), NOBODY), {}
-    for found, index in partners:
-        theirs = mine if found == resident[0] else load(found, index)
+    loaded = ahead(effort.root, load, [resident, *(side for side in partners if side[0] != resident[0])], 1)
+    mine, keys, lists = next(loaded), np.full((len(resident[0].span), room), NOBODY), {}
+    for found, _ in partners:
+        theirs = mine if found == resident[0] else next(loaded)
         probe(mine, theirs)
         absorb(keys, *collect(mine.candidates, theirs.candidates))
         demand(mine.candidates, keys[:, -1][mine.candidates.names - resident[0].span.start])
@@ -70,7 +73,8 @@ def name_candidates(draft: Draft, found: Found, index: Index, offering: list[Ind
     short = np.flatnonzero(keys[:, k - 1] == NOBODY)
     if len(short):
         own = index.sketches()
-        blocks = ((own if x == index else x.sketches(), x.rows()) for x in offering)
+        others = fetch_indexes(offering, "order", *SKETCHES)
+        blocks = ((own if x == index else x.sketches(), x.rows()) for x in others)
         keys[short] = rank_among(blocks, own[np.argsort(index.rows())[short]], found.span.start + short, room)
     draft.array("rows", places_of(keys))
     return {"short": len(short)}
@@ -82,13 +86,15 @@ def rescore_blocks(
     from lowbow.geometry.rescoring import Finalists, make_finalists, rescore
     from lowbow.geometry.standings import pack
 
-    def load(span: Span, candidates: Part | None) -> Finalists:
+    def load(side: tuple[Span, Part | None]) -> Finalists:
+        span, candidates = side
         rows = candidates.array("rows") if candidates else np.empty((len(span), 0), np.int32)
-        return make_finalists(layout.points(span), layout.column("place", span), span.start, rows, k)
+        return make_finalists(*layout.documents(span), span.start, rows, k)
 
-    mine, lists = load(*resident), {}
+    loaded = ahead(layout.part.root, load, [resident, *(side for side in partners if side[0] != resident[0])], 1)
+    mine, lists = next(loaded), {}
     for span, candidates in partners:
-        theirs = mine if span == resident[0] else load(span, candidates)
+        theirs = mine if span == resident[0] else next(loaded)
         rescore(mine, theirs)
         if candidates and theirs is not mine:
             lists[span] = pack(theirs.nearest, k)

@@ -18,7 +18,7 @@ from lowbow.stages.corpus import STAGE, Unit
 from lowbow.stages.roles import Classes, alike_classes, labels_and_roles
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
-from lowbow.storage.parts import Draft, Part, present
+from lowbow.storage.parts import Draft, Part, present, read_tables
 from lowbow.storage.records import Record
 from lowbow.storage.sources import Source
 
@@ -100,7 +100,7 @@ def plan_again(root: Location, manifest: Manifest) -> Task | None:
 def catalog(
     draft: Draft, parts: list[Part], files: list[list[int]], keep_last: bool, classes: Classes, names: _Names
 ) -> Record:
-    rows = pa.concat_tables(_with_files(part.table("rows"), own) for part, own in zip(parts, files, strict=True))
+    rows = pa.concat_tables(map(_with_files, read_tables(parts, "rows"), files))
     slots = np.lexsort((rows["row"].to_numpy(), rows["file"].to_numpy()))
     rows = in_order(rows, slots)
     read = len(rows)

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import distances_of, keys_of, places_of
+from lowbow.stages import sizes
 from lowbow.stages.catalog import places_in
 from lowbow.stages.curves import read_prints
 from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import Found, Lists, no_lists, read_places, read_rows, write_lists
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, fetch_each
 from lowbow.storage.records import Record
 
 
@@ -39,7 +40,7 @@ def compare(draft: Draft, earlier: Earlier, search: Search, catalog: Part) -> Re
     gone[was[kept]] = gone[-1] = False  # the last answers for nobody
 
     whole = earlier.search.queries.mask().copy()
-    for part in earlier.lists:
+    for part in fetch_each(earlier.lists, "place", "neighbor", lead=sizes.LARGE_LEAD):
         whole[read_places(part)] &= ~gone[part.array("neighbor")].any(axis=1)
     settled = np.zeros(len(ids), bool)
     settled[kept] = whole[was[kept]] | ~search.queries.mask()[kept]

@@ -15,14 +15,14 @@ from lowbow.geometry.copies import fingerprints
 from lowbow.geometry.curves import Curves, build_curves, concatenate
 from lowbow.geometry.kernels import Sample, distinct_samples
 from lowbow.geometry.kinds import Metric
-from lowbow.ragged import offsets_of
+from lowbow.ragged import offsets_of, rows_by_piece
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection, in_order
-from lowbow.stages.tokens import read_lengths, read_tokens
+from lowbow.stages.tokens import CONTENTS, read_lengths, read_tokens
 from lowbow.stages.vocabulary import read_for_numbering
 from lowbow.stages.weights import Weights, values_of
 from lowbow.storage.files import Location
-from lowbow.storage.parts import Draft, Part, facts_of
+from lowbow.storage.parts import Draft, Part, facts_of, fetch_each, read_tables
 from lowbow.storage.records import Record, plain
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from lowbow.job.schema import CurveSettings
 
 STAGE = Stage("curves", 3)
+
+ARRAYS = "indptr", "indices", "values"
 
 REASONS = ("null text", "no tokens", "no known tokens")
 
@@ -43,8 +45,8 @@ class Space:
     smoothing: float
 
     def curves(self, part: Part) -> Curves:
-        arrays = part.array("indptr"), part.array("indices"), part.array("values")
-        return Curves(*arrays, self.n_words, self.samples, self.smoothing)
+        indptr, indices, values = map(part.fetched(*ARRAYS).array, ARRAYS)
+        return Curves(indptr, indices, values, self.n_words, self.samples, self.smoothing)
 
 
 def plan(
@@ -73,6 +75,7 @@ def build_part(
     samples: tuple[Sample, ...],
 ) -> Record:
     """The curves are built over the part's own words, in the vocabulary's order, as all words may be millions."""
+    tokens = tokens.fetched(*CONTENTS)
     vocabulary, known = read_for_numbering(words), read_tokens(tokens).rows(start, stop)
     numbers, rows = vocabulary.find(known.words)
     known = known.renumber(rows, np.arange(len(rows)), pa.nulls(len(rows)))
@@ -130,17 +133,10 @@ def _by_place(parts: list[Part], counts: list[int], slots: NDArray[np.int64]) ->
     for first in range(0, len(slots), step):
         some = slots[first : first + step]
         order = np.argsort(some, kind="stable")
-        tables = (in_order(parts[index].table("documents"), rows) for index, rows in _cut(counts, some[order]))
+        rows = dict(rows_by_piece(counts, some[order]))
+        tables = map(in_order, read_tables([parts[index] for index in rows], "documents"), rows.values())
         documents = in_order(pa.concat_tables(tables), np.argsort(order, kind="stable"))
         yield first, documents.append_column("slot", pa.array(some))
-
-
-def _cut(counts: list[int], slots: NDArray[np.int64]) -> Iterator[tuple[int, NDArray[np.int64]]]:
-    """Of parts with so many rows, the number of each that holds some of the rising slots, and those rows."""
-    starts = offsets_of(np.array(counts))
-    for index, (low, high) in enumerate(pairwise(np.searchsorted(slots, starts))):
-        if low < high:
-            yield index, slots[low:high] - starts[index]
 
 
 def values_per_entry(census: Part) -> int:
@@ -169,27 +165,32 @@ def read_prints(census: Part) -> NDArray[np.uint64]:
     return census.numbers("documents", ["print_high", "print_low"], np.uint64)
 
 
-def _locate(census: Part, slots: NDArray[np.int64]) -> list[tuple[Part, NDArray[np.int64]]]:
+def _locate(census: Part, slots: NDArray[np.int64]) -> tuple[list[Part], list[NDArray[np.int64]]]:
     """The parts that hold some rising slots, and the rows in each."""
     facts = census.facts()
-    return [(Part(census.root, STAGE.name, facts["parts"][index]), rows) for index, rows in _cut(facts["rows"], slots)]
+    rows = dict(rows_by_piece(facts["rows"], slots))
+    return [Part(census.root, STAGE.name, facts["parts"][index]) for index in rows], list(rows.values())
 
 
 def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
     """In any order."""
     order, space = np.argsort(slots, kind="stable"), space_of(census)
-    return concatenate([space.curves(part)[rows] for part, rows in _locate(census, slots[order])])[np.argsort(order)]
+    parts, rows = _locate(census, slots[order])
+    fetched = fetch_each(parts, *ARRAYS, lead=sizes.LARGE_LEAD)
+    return concatenate([space.curves(next(fetched))[some] for some in rows])[np.argsort(order)]
 
 
 def read_points(census: Part, slots: NDArray[np.int64], metric: Metric) -> "Points":
-    """The embedded curves in some rising slots. It holds one array of one part at a time beside them."""
+    """The embedded curves in some rising slots. From a disk it holds one array of one part at a time beside them."""
     from lowbow.geometry.gathering import gather
     from lowbow.geometry.metrics import embed_in_place, with_room
 
-    space, pieces = space_of(census), [(part, rows, part.array("indptr")) for part, rows in _locate(census, slots)]
-    indptr = offsets_of(np.concatenate([offsets[rows + 1] - offsets[rows] for _, rows, offsets in pieces]))
+    space, (parts, chosen) = space_of(census), _locate(census, slots)
+    pieces = [(rows, part.array("indptr")) for part, rows in zip(fetch_each(parts, "indptr"), chosen, strict=True)]
+    indptr = offsets_of(np.concatenate([offsets[rows + 1] - offsets[rows] for rows, offsets in pieces]))
     indices, values, first = np.empty(indptr[-1], np.int32), with_room(indptr[-1], len(space.samples)), 0
-    for part, rows, offsets in pieces:
+    fetched = fetch_each(parts, "indices", "values", lead=sizes.LARGE_LEAD)
+    for part, (rows, offsets) in zip(fetched, pieces, strict=True):
         gather(part.array("indices"), offsets, rows, indices[indptr[first] :])
         gather(part.array("values"), offsets, rows, values[indptr[first] :])
         first += len(rows)

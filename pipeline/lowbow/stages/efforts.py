@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from lowbow.analysis.effort import Evidence, choose_effort
 from lowbow.geometry.ranking import places_of
-from lowbow.stages.indexes import Index, most_candidates
+from lowbow.stages.indexes import POSTED, SKETCHES, Index, fetch_indexes, most_candidates
 from lowbow.stages.recall import TUNING, Truth
-from lowbow.storage.parts import Draft
+from lowbow.storage.parts import Draft, facts_of
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def try_efforts(draft: Draft, truth: Truth, indexes: list[Index], target: float)
     rows, k = truth.rows(), truth.k
     neighbors = places_of(truth.nearest(rows)[TUNING, np.unique(np.linspace(0, k - 1, RANKS).astype(int))])
     rows = rows[TUNING]
-    facts = [index.part.facts() for index in indexes]
+    facts = facts_of(draft.part.root, [index.part for index in indexes])
     cells = sum(x["cells"] for x in facts)
     average = (np.sum([x["common"] for x in facts], axis=0) / cells).astype(np.float32)
 
@@ -48,7 +48,7 @@ def _locate(indexes: list[Index], rows: Rows) -> "tuple[Sketches, NDArray[np.uin
     from lowbow.geometry.sketches import join
 
     pieces, reluctance, homes, first_cell = [], [], [], 0
-    for index in indexes:
+    for index in fetch_indexes(indexes, "order", "reluctance", *SKETCHES):
         inside = np.argsort(index.rows())[
             rows[(rows >= index.span.start) & (rows < index.span.stop)] - index.span.start
         ]
@@ -75,7 +75,7 @@ def _read_signposts(
 
     guests, cells, usual = pairs.ravel(), homes[pairs[::-1]].ravel(), baselines(outlines, average)
     widest, counts, first_cell = np.zeros(len(guests), np.int64), np.zeros(ONE + 1, np.int64), 0
-    for index in indexes:
+    for index in fetch_indexes(indexes, *POSTED):
         signposts = index.signposts()
         inside = np.flatnonzero((cells >= first_cell) & (cells < first_cell + signposts.columns))
         for some, table in scores(outlines, signposts):

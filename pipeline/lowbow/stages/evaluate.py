@@ -10,7 +10,7 @@ from lowbow.analysis.voting import Vote, Votes, say_of, vote
 from lowbow.engine.task import Stage, Tasks
 from lowbow.stages.catalog import Labels, Selection
 from lowbow.stages.lists import read_lists
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, read_tables
 from lowbow.storage.records import Record
 
 STAGE = Stage("evaluate", 8)
@@ -42,7 +42,7 @@ def write_predictions(draft: Draft, places: NDArray[np.int64], votes: Votes, kno
 
 def score(draft: Draft, votes: list[Part], labels: Labels, scored: Selection) -> Record:
     """A scored row that got no answer, for lack of a curve, counts as wrong."""
-    predictions = pa.concat_tables(part.table("predictions") for part in votes)
+    predictions = pa.concat_tables(read_tables(votes, "predictions"))
     facts: Record = {
         "scored": scored.rows,
         "predicted": len(predictions) - predictions["predicted"].null_count,

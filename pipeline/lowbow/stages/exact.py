@@ -9,6 +9,7 @@ from lowbow.stages.layout import Layout, one_wave, waves
 from lowbow.stages.lists import Found, Lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 
 def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
@@ -27,11 +28,13 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
     from lowbow.geometry.search import search
     from lowbow.geometry.standings import absorb, pack
 
-    streamed = layout.block(resident.span, resident.limits(k))
+    sides = [resident, *(partner for partner in partners if partner != resident)]
+    blocks = ahead(layout.part.root, lambda found: layout.block(found.span, found.limits(k)), sides, 1)
+    streamed = next(blocks)
     mine = np.full((len(streamed.places), k), NOBODY)
     lists = {}
     for partner in partners:
-        held = streamed if partner == resident else layout.block(partner.span, partner.limits(k))
+        held = streamed if partner == resident else next(blocks)
         theirs, new = search(held, streamed, k)
         absorb(mine, *pack(new, k))
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)

@@ -6,11 +6,12 @@ import pyarrow as pa
 from lowbow.analysis import labels as label_sets
 from lowbow.engine.task import Stage
 from lowbow.experiments.examples import Examples, Quota, lots_of
-from lowbow.ragged import offsets_of
+from lowbow.ragged import offsets_of, rows_by_piece
+from lowbow.stages import sizes
 from lowbow.stages.catalog import Labels, Selection
-from lowbow.stages.tokens import read_lengths, read_tokens
+from lowbow.stages.tokens import CONTENTS, read_lengths, read_tokens
 from lowbow.stages.vocabulary import read_for_numbering, read_vocabulary
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, fetch_each
 from lowbow.storage.records import Record
 from lowbow.text.tokens import Tokens, join
 
@@ -37,17 +38,16 @@ def gather(
 ) -> tuple[pa.Table, Tokens]:
     """`roles` train, are scored, and may shape weights with their labels. The first two each get the quota."""
     slots, vocabulary = roles[0].slots(), read_for_numbering(words)
-    lengths = np.concatenate([read_lengths(part).fill_null(0).to_numpy() for part in tokens])[slots]
+    lengths = np.concatenate([read_lengths(x).fill_null(0).to_numpy() for x in fetch_each(tokens, "lengths")])[slots]
     lots = lots_of(roles[0].text_hashes(), seed)
     trains, tests = (quota.fill(role.mask(), lots, lengths) for role in roles[:2])
     places = np.flatnonzero(trains | tests)
 
-    wanted, pieces, stop = np.sort(slots[places]), [], 0
-    for part in tokens:
-        start, stop = stop, stop + part.facts()["rows"]
-        if len(rows := wanted[(wanted >= start) & (wanted < stop)]):
-            pieces.append(vocabulary.number(read_tokens(part).take(rows - start)))
-    known = join(pieces).take(wanted.searchsorted(slots[places]))
+    wanted = np.sort(slots[places])
+    among = dict(rows_by_piece([part.facts()["rows"] for part in tokens], wanted))
+    parts = zip(fetch_each([tokens[x] for x in among], *CONTENTS, lead=sizes.LARGE_LEAD), among.values(), strict=True)
+    known = join([vocabulary.number(read_tokens(part).take(rows)) for part, rows in parts])
+    known = known.take(wanted.searchsorted(slots[places]))
     columns = {"lots": lots, "trains": trains, "tests": tests, "seen": roles[2].mask()}
     table = pa.table(columns).take(places).append_column("length", pa.array(np.diff(known.offsets)))
     return table.append_column("label", labels.read().take(places) if labels else pa.nulls(len(places))), known

@@ -1,5 +1,6 @@
 """A block's index for the approximate search: its sketches in the order of their cells, and the cells' signposts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import sqrt
 from typing import TYPE_CHECKING
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 
 from lowbow.engine.task import Tasks
 from lowbow.ragged import offsets_of
+from lowbow.stages import sizes
 from lowbow.stages.curves import space_of
 from lowbow.stages.layout import Layout, Span
 from lowbow.stages.recall import TUNING, Truth, read_sample, write_nearest
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 if TYPE_CHECKING:
     from lowbow.geometry.scoring import ByWord
@@ -25,11 +28,17 @@ SIGNPOSTS = 0.16
 FEWEST_SIGNPOSTS = 4
 """In each block."""
 
+SKETCHES, POSTED = ("lengths", "indices", "values"), ("dense", "starts", "postings")
+"""The arrays of an index's sketches, and of its signposts."""
+
 
 @dataclass(frozen=True)
 class Index:
     span: Span
     part: Part
+
+    def fetched(self, *names: str) -> "Index":
+        return Index(self.span, self.part.fetched(*names))
 
     def rows(self) -> NDArray[np.int64]:
         """Of the layout, in the order of the cells."""
@@ -38,8 +47,8 @@ class Index:
     def sketches(self) -> "Sketches":
         from lowbow.geometry.sketches import Sketches
 
-        arrays = offsets_of(self.part.array("lengths")), self.part.array("indices"), self.part.array("values")
-        return Sketches(*arrays, self.part.facts()["words"])
+        lengths, indices, values = map(self.part.fetched(*SKETCHES).array, SKETCHES)
+        return Sketches(offsets_of(lengths), indices, values, self.part.facts()["words"])
 
     def reluctance(self) -> NDArray[np.uint16]:
         return self.part.array("reluctance")
@@ -47,7 +56,11 @@ class Index:
     def signposts(self) -> "ByWord":
         from lowbow.geometry.scoring import ByWord
 
-        return ByWord(self.part.facts()["cells"], *map(self.part.array, ("dense", "starts", "postings")))
+        return ByWord(self.part.facts()["cells"], *map(self.part.fetched(*POSTED).array, POSTED))
+
+
+def fetch_indexes(indexes: list[Index], *names: str) -> Iterator[Index]:
+    return ahead(indexes[0].part.root, lambda index: index.fetched(*names), indexes, sizes.LARGE_LEAD)
 
 
 def most_candidates(k: int) -> int:
@@ -93,7 +106,7 @@ def index_block(
     draft.array("indices", sketches.indices)
     draft.array("values", sketches.values)
     draft.array("reluctance", cells.reluctance(outlines))
-    for name in "dense", "starts", "postings":
+    for name in POSTED:
         draft.array(name, getattr(signposts, name))
     common = signposts.dense.sum(axis=1, dtype=np.int64)
     return {"words": sketches.dimensions, "cells": signposts.columns, "common": common.tolist()}

@@ -1,7 +1,7 @@
 """Lay a search out in blocks, and say which blocks meet in which wave."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from math import isqrt
 from typing import TYPE_CHECKING
@@ -121,10 +121,15 @@ class Layout:
     def points(self, span: Span) -> "Points":
         return read_points(self.census, self.column("slot", span), self.metric)
 
+    def documents(self, span: Span) -> "tuple[Points, NDArray[np.int64]]":
+        """A block's points, and their places."""
+        layout = replace(self, part=self.part.fetched(f"block-{span.number}"))
+        return layout.points(span), layout.column("place", span)
+
     def block(self, span: Span, limits: float | NDArray[np.float32]) -> "Block":
         from lowbow.geometry.blocks import make_block
 
-        return make_block(self.points(span), self.column("place", span), limits)
+        return make_block(*self.documents(span), limits)
 
 
 def count_pairs(asks: NDArray[np.bool_], offers: NDArray[np.bool_]) -> int:

@@ -12,11 +12,14 @@ from lowbow.geometry.kinds import LARGEST_DISTANCE
 from lowbow.geometry.ranking import NOBODY, Keys, distances_of, keys_of, places_of
 from lowbow.stages import sizes
 from lowbow.stages.layout import Layout, Search, Span, Wave
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, fetch_each
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 if TYPE_CHECKING:
     from lowbow.geometry.standings import Packed
+
+FINISHED = "place", "neighbor", "distance"
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Found:
         from lowbow.geometry.standings import absorb
 
         keys = np.full((len(self.span), width), NOBODY)
-        for part in self.parts or ():
+        for part in fetch_each(self.parts or (), "counts", "keys"):
             first_row, start, stop = part.facts()["blocks"][str(self.span.number)]
             absorb(keys, part.array("counts")[first_row : first_row + len(keys)], part.array("keys")[start:stop])
         return keys
@@ -104,9 +107,10 @@ def gather(draft: Draft, layout: Part, number: int, lists: list[Found], k: int, 
     start, stop, _ = layout.facts()["gathers"][number]
     places, sources = (column.to_numpy() for column in layout.table(f"sources-{number}"))
     keys = np.full((len(sources), k), NOBODY)
+    stored = ahead(layout.root, lambda found: found.read(k), lists, sizes.LARGE_LEAD)
     for found in lists:
         inside = np.flatnonzero((sources >= found.span.start) & (sources < found.span.stop))
-        keys[inside] = found.read(k)[sources[inside] - found.span.start]
+        keys[inside] = next(stored)[sources[inside] - found.span.start]
     if beyond is not None:
         keys[distances_of(keys) >= np.float32(beyond)] = NOBODY
     draft.array("neighbor", places_of(keys))
@@ -125,18 +129,21 @@ def read_places(part: Part) -> NDArray[np.int64]:
 
 def read_lists(part: Part) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]:
     """The rows' places, then [row, rank] neighbours (-1 for nobody) and their distances."""
+    part = part.fetched(*FINISHED)
     return read_places(part), part.array("neighbor"), part.array("distance")
 
 
 def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
     """The finished lists of some documents."""
     keys = np.full((len(places), k), NOBODY)
-    for part in parts:
-        facts = part.facts()
-        inside = np.flatnonzero((places >= facts["start"]) & (places < facts["stop"]))
-        if len(inside):
-            listed, neighbors, distances = read_lists(part)
-            inside = inside[np.isin(places[inside], listed)]
-            rows = np.searchsorted(listed, places[inside])
-            keys[inside] = keys_of(distances[rows], neighbors[rows])
+    wanted = [part for part in fetch_each(parts) if _within(places, part).any()]
+    for part in fetch_each(wanted, *FINISHED, lead=sizes.LARGE_LEAD):
+        inside, (listed, neighbors, distances) = np.flatnonzero(_within(places, part)), read_lists(part)
+        inside = inside[np.isin(places[inside], listed)]
+        rows = np.searchsorted(listed, places[inside])
+        keys[inside] = keys_of(distances[rows], neighbors[rows])
     return keys
+
+
+def _within(places: NDArray[np.int64], part: Part) -> NDArray[np.bool_]:
+    return np.asarray((places >= part.facts()["start"]) & (places < part.facts()["stop"]))

@@ -5,6 +5,7 @@ one wave is enough. A list that its radius leaves short is searched again, so no
 """
 
 from dataclasses import replace
+from functools import partial
 from math import ceil, log2, sqrt
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from lowbow.stages.curves import read_curves, values_per_entry, write_curves
 from lowbow.stages.layout import Layout, Span, budget
 from lowbow.stages.lists import Found, Lists, write_lists
 from lowbow.stages.recall import read_sample
+from lowbow.storage import files
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
 
@@ -61,7 +63,8 @@ def plan_radii(tasks: Tasks, layout: Layout, lists: Lists, survey: Survey) -> Li
 
 
 def draw_landmarks(draft: Draft, layout: Layout, size: int) -> Record:
-    slots = np.concatenate([layout.column("slot", span) for span in layout.spans() if span.offers])
+    offering = [span for span in layout.spans() if span.offers]
+    slots = np.concatenate(files.each(layout.part.root, partial(layout.column, "slot"), offering))
     write_curves(draft, read_curves(layout.census, np.random.default_rng(0).choice(slots, size, replace=False)))
     return {}
 

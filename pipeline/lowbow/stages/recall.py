@@ -16,7 +16,7 @@ from lowbow.stages.catalog import Selection
 from lowbow.stages.curves import read_curves, read_entries, space_of, values_per_entry, write_curves
 from lowbow.stages.layout import Layout, Search, Span
 from lowbow.stages.lists import read_rows
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, fetch_each
 from lowbow.storage.records import Record
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Truth:
     def merged(self, name: str, rows: NDArray[np.int64], width: int) -> Keys:
         """The best of the blocks' keys, which name rows, without each query's own."""
         keys = np.full((len(rows), width), NOBODY)
-        for part in self.blocks:
+        for part in fetch_each(self.blocks, name):
             keys = best([keys, without_own(part.array(name), rows)], width)
         return keys
 

@@ -29,6 +29,9 @@ CURVE_VALUES = 16 << 20
 CENSUS_ROWS, CENSUS_PIECES = 1 << 16, 16
 """The least rows in a piece of the census, and the most pieces. Where files are shuffled, each reads every part."""
 
+LARGE_LEAD = 3
+"""Parts of tokens or curves, or blocks' lists and indexes, that a task fetches from S3 beyond the one in use."""
+
 FAN_IN = 8
 """Lists that are merged in one step."""
 

@@ -20,7 +20,7 @@ from lowbow.stages.choice import grouped, quota_of
 from lowbow.stages.learning import Learner, Setting, learns_from_labels
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
-from lowbow.storage.parts import Draft, Part
+from lowbow.storage.parts import Draft, Part, read_tables
 from lowbow.storage.records import Record, plain
 
 STAGE = Stage("trials", 4)
@@ -154,7 +154,7 @@ def try_setting(
 def collect(draft: Draft, entries: list[tuple[Record, list[Part], int]]) -> Record:
     evaluation, sweep, compared = [], [], []
     for about, parts, number in entries:
-        table = pa.concat_tables(part.table("scores") for part in parts)
+        table = pa.concat_tables(read_tables(parts, "scores"))
         table = table.filter(table["classifier"].to_numpy() == number).drop_columns("classifier")
         evaluation.append(results.described(table, about))
         sweep.append(results.described(means := results.over_repeats(table), about))

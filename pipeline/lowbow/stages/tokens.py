@@ -14,6 +14,8 @@ from lowbow.text.tokens import Tokens
 
 STAGE = Stage("tokens", 2)
 
+CONTENTS = "ids", "words", "lengths"
+
 
 def plan(root: Location, texts: list[Texts], tokenizer: Tokenizer) -> list[Task]:
     return [STAGE.task(root, tokenize_part, part, tokenizer) for part in texts]
@@ -35,5 +37,6 @@ def read_lengths(part: Part) -> pa.Array:
 
 
 def read_tokens(part: Part) -> Tokens:
+    part = part.fetched(*CONTENTS)
     offsets = offsets_of(read_lengths(part).fill_null(0).to_numpy())
     return Tokens(offsets, part.array("ids"), part.table("words")["word"].combine_chunks())

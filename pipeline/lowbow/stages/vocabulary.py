@@ -16,7 +16,7 @@ from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.tokens import read_tokens
 from lowbow.storage.files import Location
-from lowbow.storage.parts import Draft, Part, facts_of
+from lowbow.storage.parts import Draft, Part, facts_of, fetch_each, read_tables
 from lowbow.storage.records import Record
 from lowbow.text import vocabulary
 from lowbow.text.hashing import WordIndex, index_of
@@ -79,7 +79,7 @@ def count_part(draft: Draft, part: Part, first_slot: int, fit: Selection, shares
 
 
 def add_counts(draft: Draft, parts: list[Part], own: Share, shares: list[Share]) -> Record:
-    return _write(draft, add_shares([part.table(_table(own)) for part in parts], own), shares)
+    return _write(draft, add_shares(list(read_tables(parts, _table(own))), own), shares)
 
 
 def _write(draft: Draft, counts: pa.Table, shares: list[Share]) -> Record:
@@ -96,11 +96,11 @@ def choose_words(
     draft: Draft, parts: list[Part], documents: int, min_df: float, max_df: float, max_size: int | None
 ) -> Record:
     holders = defaultdict(list)
-    for part in parts:
+    for part in fetch_each(parts):
         for name in part.tables():
             holders[name].append(part)
     shares = (
-        vocabulary.add_counts(part.table(name) for part in some) if len(some) > 1 else some[0].table(name)
+        vocabulary.add_counts(read_tables(some, name)) if len(some) > 1 else some[0].table(name)
         for name, some in holders.items()
     )
     chosen = vocabulary.choose(shares, documents, min_df, max_df, max_size)
@@ -121,6 +121,7 @@ def read_for_numbering(part: Part) -> Vocabulary:
     """Its words are null if it has an index."""
     if not part.facts().get("indexed"):
         return read_vocabulary(part)
+    part = part.fetched("words", *WordIndex._fields)
     frequencies = part.numbers("words", ["document_frequency"], np.int64).ravel()
     index = WordIndex(*map(part.array, WordIndex._fields))
     return Vocabulary(pa.nulls(len(frequencies)), frequencies, part.facts()["documents"], index)

@@ -53,9 +53,14 @@ def locate(text: "str | os.PathLike[str] | Url") -> Location:
     return Url("/".join(filter(None, rest.split("/"))))
 
 
+def is_remote(place: Location) -> bool:
+    """Whether every file there costs a request, whose answer takes far longer than a disk's."""
+    return isinstance(place, Url)
+
+
 def each(place: Location, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map`, for a function that waits on a request if `place` is on S3."""
-    return threaded_map(function, items, 1 if isinstance(place, Path) else REQUESTS)
+    return threaded_map(function, items, REQUESTS if is_remote(place) else 1)
 
 
 def exists(file: Location) -> bool:

@@ -1,14 +1,11 @@
 """Immutable parts of Zarr arrays and Parquet tables, and the receipts that make them count."""
 
 import secrets
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,21 +18,10 @@ from lowbow.errors import LowbowError
 from lowbow.storage import arrays, files, records
 from lowbow.storage.files import Location
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead, clock
 
-
-class _Clock(threading.local):
-    """The time that this thread has spent on parts' arrays and tables."""
-
-    seconds = 0.0
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds += time.perf_counter() - started
-
-
-_clock = _Clock()
+UNSENT_BYTES = 32 << 20
+"""A draft on S3 gathers up to so much, and sends those files at once."""
 
 
 class DamageError(LowbowError):
@@ -52,6 +38,7 @@ class Part:
     root: Location = field(compare=False)
     stage: str
     key: str
+    held: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False, kw_only=True)  # see `fetched`
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.root, self.stage, self.key)  # a worker reads the receipt for itself
@@ -68,10 +55,13 @@ class Part:
     def exists(self) -> bool:
         return files.exists(self.receipt_path)
 
-    @cached_property
+    @property
     def receipt(self) -> Record:
-        if (receipt := records.read(self.receipt_path)) is None:
+        """It is read once. In Python 3.11 a `cached_property` would make all parts take turns."""
+        receipt: Record | None = vars(self).get("receipt") or records.read(self.receipt_path)
+        if receipt is None:
             raise self._damage(self.receipt_path)
+        vars(self)["receipt"] = receipt
         return receipt
 
     def facts(self) -> Record:
@@ -79,21 +69,33 @@ class Part:
         facts: Record = self.receipt["facts"]
         return facts
 
-    @_clock.running()
+    @clock.running()
+    def fetched(self, *names: str) -> "Part":
+        """On S3, a copy that holds the files of some arrays and tables. They are all asked for at once."""
+        if not files.is_remote(self.root):
+            return self
+        members = [member for member in self._members(*names) if member not in self.held]
+        contents = zip(members, files.each(self.root, self._read, members), strict=True)
+        copy = replace(self, held={**self.held, **dict(contents)})
+        vars(copy)["receipt"] = self.receipt
+        return copy
+
+    def _members(self, *names: str) -> list[str]:
+        return [member for member in self.receipt["checksums"] if member.partition(".")[0] in names]
+
+    @clock.running()
     def array(self, name: str) -> NDArray[Any]:
-        start = f"{name}.zarr/"
-        members = [member for member in self.receipt["checksums"] if member.startswith(start)]
-        contents = files.each(self.root, self._read, members)
-        return arrays.decode({x.removeprefix(start): data for x, data in zip(members, contents, strict=True)})
+        part = self.fetched(name)
+        return arrays.decode({member.partition("/")[2]: part._read(member) for member in self._members(name)})
 
     def tables(self) -> list[str]:
         return [name.removesuffix(".parquet") for name in self.receipt["checksums"] if name.endswith(".parquet")]
 
-    @_clock.running()
+    @clock.running()
     def table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         return self._open(name).read(columns, use_threads=False)
 
-    @_clock.running()
+    @clock.running()
     def numbers(self, name: str, columns: Sequence[str], dtype: DTypeLike) -> NDArray[Any]:
         """[row, column]. A batch at a time, as Arrow would keep the room of a whole table from NumPy."""
         file, first = self._open(name), 0
@@ -112,6 +114,8 @@ class Part:
         return sum(len(self._read(member)) for member in self.receipt["checksums"])
 
     def _read(self, member: str) -> bytes:
+        if member in self.held:
+            return self.held[member]
         path = self.root / f"{self.receipt['folder']}/{member}"
         with suppress(FileNotFoundError):
             if xxhash.xxh3_128_hexdigest(data := files.read(path)) == self.receipt["checksums"][member]:
@@ -127,7 +131,7 @@ class Part:
 
 def present(root: Location, parts: Sequence[Part]) -> list[bool]:
     """Whether each exists. On S3 a listing answers for a thousand at once."""
-    if isinstance(root, Path) or len(parts) <= 2 * files.REQUESTS:
+    if not files.is_remote(root) or len(parts) <= 2 * files.REQUESTS:
         return files.each(root, Part.exists, parts)
     listed = {stage: set(files.names(root / f"receipts/{stage}")) for stage in {part.stage for part in parts}}
     return [f"{part.key}.json" in listed[part.stage] for part in parts]
@@ -135,6 +139,26 @@ def present(root: Location, parts: Sequence[Part]) -> list[bool]:
 
 def facts_of(root: Location, parts: Sequence[Part]) -> list[Record]:
     return files.each(root, lambda part: part.facts(), parts)
+
+
+def fetch_receipts(root: Location, parts: Sequence[Part]) -> None:
+    """On S3, read at once those of the first few parts. A part that is not needed after all may lack one."""
+
+    def fetch(part: Part) -> None:
+        with suppress(DamageError):
+            part.facts()
+
+    if files.is_remote(root):
+        files.each(root, fetch, parts[: files.REQUESTS])
+
+
+def fetch_each(parts: Sequence[Part], *names: str, lead: int = files.REQUESTS) -> Iterator[Part]:
+    """Each part `fetched` in its turn."""
+    return ahead(parts[0].root, lambda part: part.fetched(*names), parts, lead) if parts else iter(())
+
+
+def read_tables(parts: Sequence[Part], name: str) -> Iterator[pa.Table]:
+    return (part.table(name) for part in fetch_each(parts, name))
 
 
 def all_parts(root: Location) -> list[Part]:
@@ -151,12 +175,13 @@ class Draft:
 
     def __init__(self, part: Part) -> None:
         self.part = part
-        self._started = time.perf_counter(), _clock.seconds
+        self._started = time.perf_counter(), clock.seconds
         self._checksums: dict[str, str] = {}
+        self._unsent: dict[str, Any] = {}
         self._bytes = 0
         self._folder = f"parts/{part.stage}/{part.key}-{secrets.token_hex(4)}"
 
-    @_clock.running()
+    @clock.running()
     def array(self, name: str, array: NDArray[Any]) -> None:
         self._write({f"{name}.zarr/{member}": data for member, data in arrays.encode(array).items()})
 
@@ -172,21 +197,28 @@ class Draft:
         sink, options = pa.BufferOutputStream(), {"use_dictionary": False, "write_statistics": False}
         writer = pq.ParquetWriter(sink, first.schema, compression="lz4", column_encoding=deltas, **options)
         for piece in chain([first], pieces):
-            with _clock.running():
+            with clock.running():
                 writer.write_table(piece)
-        with _clock.running():
+        with clock.running():
             writer.close()
             self._write({f"{name}.parquet": memoryview(sink.getvalue())})
         return self._checksums[f"{name}.parquet"]
 
     def _write(self, contents: Mapping[str, Any]) -> None:
-        files.write_all(self.part.root / self._folder, contents)
         self._checksums |= {member: xxhash.xxh3_128_hexdigest(data) for member, data in contents.items()}
         self._bytes += sum(map(len, contents.values()))
+        self._unsent |= contents
+        if not files.is_remote(self.part.root) or sum(map(len, self._unsent.values())) > UNSENT_BYTES:
+            self._send()
+
+    def _send(self) -> None:
+        files.write_all(self.part.root / self._folder, self._unsent)
+        self._unsent = {}
 
     def publish(self, task: str, run: int, facts: Record) -> None:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
-        with _clock.running():
+        with clock.running():
+            self._send()
             files.sync_all(self.part.root / self._folder)
         receipt = {
             "task": task,
@@ -195,7 +227,7 @@ class Draft:
             "checksums": self._checksums,
             "bytes": self._bytes,
             "seconds": time.perf_counter() - self._started[0],
-            "storage_seconds": _clock.seconds - self._started[1],
+            "storage_seconds": clock.seconds - self._started[1],
             "facts": facts,
         }
         if not records.create(self.part.receipt_path, receipt):

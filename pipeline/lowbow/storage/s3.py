@@ -23,6 +23,9 @@ WHOLE_BYTES = 16 << 20
 AHEAD_BYTES = 2 << 20
 """A larger one is fetched in ranges, each this much longer than its reader asks for."""
 
+CONNECTIONS = 32
+"""A task reads a few files each of several parts at once. botocore would let ten through."""
+
 _PASSING = {"ConditionalRequestConflict", "RequestTimeout"}
 
 _answered: set[str] = set()
@@ -37,7 +40,8 @@ def _filesystem() -> Any:
     import s3fs
 
     # Others change the store while we look. With concurrency, s3fs asks for an object's size before each read.
-    filesystem = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, max_concurrency=1)
+    options = {"use_listings_cache": False, "skip_instance_cache": True, "max_concurrency": 1}
+    filesystem = s3fs.S3FileSystem(config_kwargs={"max_pool_connections": CONNECTIONS}, **options)
     filesystem.loop.set_exception_handler(_report_unless_cut_off)
     return filesystem
 
