@@ -20,7 +20,7 @@ from lowbow import InputError, LowbowError, StoreBusyError
 from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
-from lowbow.storage import files, s3
+from lowbow.storage import files, rows, s3
 from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
@@ -134,19 +134,21 @@ def test_credentials_reach_no_file_and_no_message(bucket):
     assert not any(secret.encode() in text for secret in secrets for text in said)
 
 
-def test_an_object_replaced_while_it_is_read_is_named(bucket, monkeypatch):
-    corpus, read = put(f"{bucket}/a.parquet", messages(600), row_group_size=100), s3.opened
-    monkeypatch.setattr(s3, "WHOLE_BYTES", 0)
+@pytest.mark.parametrize("method", ["opened", "read"], ids=["in ranges", "whole"])
+def test_an_object_replaced_while_it_is_read_is_named(bucket, monkeypatch, method):
+    corpus, read = put(f"{bucket}/a.parquet", messages(600), row_group_size=100), getattr(s3, method)
+    for module in (s3, rows) if method == "opened" else ():
+        monkeypatch.setattr(module, "WHOLE_BYTES", 0)
     for moment in 1, 2:  # as it is hashed, and as it is copied
         count = iter(range(1, 9))
 
-        def replaced(url, size, moment=moment, count=count):
+        def replaced(url, *size, moment=moment, count=count):
             if next(count) == moment:
                 put(corpus, messages(700, moment))
-            return read(url, size)
+            return read(url, *size)
 
         with monkeypatch.context() as patch, pytest.raises(LowbowError, match=r"a\.parquet changed while"):
-            patch.setattr(s3, "opened", replaced), run(corpus)
+            patch.setattr(s3, method, replaced), run(corpus)
     assert run(corpus)["documents"] == 700
 
 

@@ -11,7 +11,7 @@ import pytest
 import lowbow
 from corpus import exports, messages, run, topical, wait_until, write
 from lowbow.analysis import effort
-from lowbow.stages import sizes
+from lowbow.stages import corpus, sizes
 from lowbow.storage import files, parts, s3
 from lowbow.storage.files import locate
 from lowbow.storage.parts import DamageError, Draft, Part, facts_of, fetch_each
@@ -41,7 +41,7 @@ def together(monkeypatch):
         request, barrier, names = getattr(s3, method), threading.Barrier(count), []
 
         def held(url, *rest):
-            if f"/{folder}/" in url.path:
+            if f"/{folder}/" in url.path and url.content is None:
                 names.append(url.name)
                 barrier.wait(30)
             return request(url, *rest)
@@ -84,6 +84,24 @@ def test_a_draft_holds_back_only_so_many_bytes_and_none_on_a_disk(bucket, monkey
         for number, count in enumerate(counts):
             draft.array(str(number), np.zeros(1250))
             assert len(files.sizes(root)) == count
+
+
+def test_small_files_of_a_corpus_are_read_at_once_at_each_step(bucket, together):
+    documents = {f"cats/{number}": f"a cat {number % 2}".encode() for number in range(4)}
+    for root in locate(f"{bucket}/in"), Path("in"):
+        files.write_all(root, documents)
+    asked = together("read", "cats", 4)
+    run(f"{bucket}/in", "far.lowbow"), run("in")
+    assert exports("far.lowbow") == exports("s.lowbow")
+    assert len(asked) == 3 * 4  # to see that they are not Parquet, for their digests, and to be copied
+
+
+def test_a_small_file_that_goes_before_it_is_copied_is_named(bucket, monkeypatch):
+    files.write_all(locate(bucket), {"a.txt": b"one two", "b.txt": b"two one"})
+    plan = corpus.plan
+    monkeypatch.setattr(corpus, "plan", lambda *x: files.remove(locate(f"{bucket}/b.txt")) or plan(*x))
+    with pytest.raises(lowbow.InputError, match=r"Cannot read s3://.*/b\.txt: .* Restore it"):
+        run(bucket)
 
 
 def test_damage_that_is_met_ahead_is_raised_in_its_turn(bucket):

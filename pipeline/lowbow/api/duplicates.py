@@ -14,7 +14,7 @@ from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.stages.catalog import labels_of, select
 from lowbow.stages.curves import read_prints
-from lowbow.stages.lists import read_lists
+from lowbow.stages.lists import read_each
 
 Places = NDArray[np.int64]
 
@@ -46,8 +46,7 @@ def clusters_of(result: Result, max_distance: float | None) -> Places:
     alone = np.flatnonzero(thin)
     clusters, _ = _join_equal(np.arange(len(thin)), alone, select(catalog, "all").text_hashes()[alone])
     crowded = []
-    for part in result.parts("neighbors"):
-        places, neighbors, distances = read_lists(part)
+    for places, neighbors, distances in read_each(result.parts("neighbors")):
         near = (distances <= limit) & ~thin[places, None]
         rows, ranks = np.nonzero(near & ~thin[neighbors])
         clusters = _joined(clusters, places[rows], neighbors[rows, ranks])
@@ -132,8 +131,7 @@ def doubts(result: Result) -> Iterator[pa.Table]:
         label_sets.encode(known, classes),
         np.append(known.is_valid().to_numpy(zero_copy_only=False), False),
     )
-    for part in result.parts("neighbors"):
-        places, neighbors, _ = read_lists(part)
+    for places, neighbors, _ in read_each(result.parts("neighbors")):
         neighbors = np.where(labelled[neighbors], neighbors, -1)
         votes, voters = vote(neighbors, sets, lists), (neighbors >= 0).sum(axis=1)
         disputed = np.setxor1d(votes.winners.pairs(), sets.take(places).pairs(), assume_unique=True)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lowbow.analysis import definitions
 from lowbow.api.result import Result
 from lowbow.stages.lists import read_lists
+from lowbow.storage.parts import fetch_each
 from lowbow.storage.records import Record
 
 QUERIES = 40
@@ -57,7 +58,7 @@ def _of_lists(result: Result, rng: np.random.Generator) -> Iterator[_Claim]:
     queries, offered = (np.flatnonzero(roles[wanted[x]].to_numpy()) for x in ("queries", "against"))
     queries, strangers = rng.permutation(queries)[:QUERIES], rng.permutation(offered)[:STRANGERS]
     exact = result.manifest.searches["neighbors"]["found"]["method"] == "exact" and wanted["method"] == "exact"
-    for part in parts:
+    for part in fetch_each(parts):
         start, stop = part.facts()["start"], part.facts()["stop"]
         if not len(inside := queries[(queries >= start) & (queries < stop)]):
             continue
@@ -100,10 +101,11 @@ def _curves(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, de
 
 def _tokens(result: Result, places: NDArray[np.int64]) -> Iterator[tuple[int, pa.DictionaryArray]]:
     slots, stop = result.slots[places], 0
-    for part in result.parts("tokens"):
+    for part in fetch_each(result.parts("tokens")):
         start, stop = stop, stop + part.facts()["rows"]
         if not (inside := (slots >= start) & (slots < stop)).any():
             continue
+        part = part.fetched("lengths", "words", "ids")
         ends = np.cumsum([0, *part.table("lengths")["tokens"].fill_null(0).to_numpy()])
         words, ids = part.table("words")["word"].combine_chunks(), part.array("ids")
         for place, row in zip(places[inside].tolist(), slots[inside] - start, strict=True):

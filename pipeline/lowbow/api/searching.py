@@ -18,10 +18,11 @@ from lowbow.geometry.ranking import NOBODY, Keys, best, checked_k, distances_of,
 from lowbow.ragged import batches, offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import select
-from lowbow.stages.corpus import texts_of
+from lowbow.stages.corpus import Texts, texts_of
 from lowbow.stages.curves import read_entries, read_points, space_of, values_per_entry
 from lowbow.stages.vocabulary import read_for_numbering
 from lowbow.storage.parts import facts_of
+from lowbow.storage.waiting import ahead
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 from lowbow.text.vocabulary import Vocabulary
@@ -144,14 +145,20 @@ class Finder:
     def _text_offsets(self) -> NDArray[np.int64]:
         return offsets_of(np.array([x["rows"] for x in facts_of(self.result.root, self.result.parts("tokens"))]))
 
+    @cached_property
+    def _texts(self) -> list[Texts]:
+        return texts_of(self.result.root, self.result.parts("texts"))
+
     def _read_starts(self, number: int, length: int) -> pa.Array:
-        return pc.utf8_slice_codeunits(texts_of(self.result.root, self.result.parts("texts"))[number].read(), 0, length)
+        return pc.utf8_slice_codeunits(self._texts[number].read(), 0, length)
 
     def starts(self, places: NDArray[np.integer[Any]], length: int = START) -> pa.Array:
         """The first characters of some documents."""
         slots, offsets = self.result.slots[places], self._text_offsets
         numbers = offsets.searchsorted(slots, "right") - 1
         read = self._starts if length == START else self._read_starts
-        pieces = [read(x, length).take(slots[numbers == x] - offsets[x]) for x in np.unique(numbers).tolist()]
+        wanted = np.unique(numbers).tolist()
+        texts = ahead(self.result.root, lambda x: read(x, length), wanted, sizes.LARGE_LEAD)
+        pieces = [next(texts).take(slots[numbers == x] - offsets[x]) for x in wanted]
         order = np.argsort(np.argsort(numbers, kind="stable"))
         return pa.chunked_array(pieces, pa.large_string()).combine_chunks().take(order)

@@ -9,6 +9,7 @@ from lowbow.job.schema import CurveSettings, EvaluateSettings
 from lowbow.job.validation import validate
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
+from lowbow.storage.parts import facts_of
 from lowbow.storage.records import Record
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ def warn_of_problems(root: Location, manifest: Manifest) -> None:
         if manifest.settings["evaluate"]["model"] == "svm" and "evaluate" in manifest.tasks
         else []
     )
-    if shift := max((part.facts().get("shift", 0) for part in fits), default=0):
+    if shift := max((x.get("shift", 0) for x in facts_of(root, fits)), default=0):
         log.warning(
             "The diffusion kernel is not positive definite on these rows, so %.3g was added to its diagonal. "
             'The kernel "laplace" always is.',

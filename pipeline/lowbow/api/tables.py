@@ -17,11 +17,11 @@ from lowbow.errors import InputError
 from lowbow.geometry.kernels import attention
 from lowbow.stages import segments
 from lowbow.stages.corpus import texts_of
-from lowbow.stages.lists import read_lists
+from lowbow.stages.lists import read_each
 from lowbow.stages.studies import describe
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.columns import TEXT
-from lowbow.storage.parts import Part
+from lowbow.storage.parts import Part, read_tables
 
 BATCH_ROWS = 1 << 19
 
@@ -33,8 +33,7 @@ def batches(result: Result, table: str, ids: pa.Array | None = None, **options: 
 
 
 def _neighbors(result: Result) -> Iterator[pa.Table]:
-    for part in result.parts("neighbors"):
-        places, neighbors, distances = read_lists(part)
+    for places, neighbors, distances in read_each(result.parts("neighbors")):
         step = max(1, BATCH_ROWS // neighbors.shape[1])
         for first in range(0, max(1, len(neighbors)), step):  # with no queries, an empty table
             rows, ranks = np.nonzero(neighbors[first : first + step] >= 0)
@@ -90,7 +89,7 @@ def _skipped(result: Result) -> Iterator[pa.Table]:
 def _segment_lists(result: Result) -> Iterator[tuple[pa.Array, pa.Array]]:
     """Ids, and their lists of segments. Those that the run did not store are computed here."""
     if stored := result.parts("segments"):
-        tables = [part.table("segments") for part in stored]
+        tables = list(read_tables(stored, "segments"))
     else:
         job = result.job("tokens", "segments")
         texts = texts_of(result.root, result.parts("texts"))
@@ -116,8 +115,7 @@ def _summaries(result: Result) -> Iterator[pa.Table]:
 def _predictions(result: Result) -> Iterator[pa.Table]:
     _require_labels(result)
     labels = result.part("catalog").table("labels")["label"]
-    for part in result.parts("predictions"):
-        votes = part.table("predictions")
+    for votes in read_tables(result.parts("predictions"), "predictions"):
         known = {"id": result.ids.take(votes["place"]), "label": labels.take(votes["place"])}
         yield pa.table({**known, "predicted": votes["predicted"], "score": votes["score"]})
 

@@ -16,8 +16,10 @@ from lowbow.ragged import offsets_of
 from lowbow.stages import sizes
 from lowbow.stages.catalog import Selection
 from lowbow.stages.curves import read_entries, read_points, read_prints, values_per_entry
+from lowbow.storage import files
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 if TYPE_CHECKING:
     from lowbow.geometry.blocks import Block
@@ -112,10 +114,12 @@ class Layout:
     def sources(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
         """The rows whose lists some queries take."""
         rows = np.empty_like(places)
-        for number, (start, stop, _) in enumerate(self.part.facts()["gathers"]):
-            if (inside := (places >= start) & (places < stop)).any():
-                queries, sources = (column.to_numpy() for column in self.part.table(f"sources-{number}"))
-                rows[inside] = sources[np.searchsorted(queries, places[inside])]
+        numbers = np.searchsorted([stop for _, stop, _ in self.part.facts()["gathers"]], places, "right")
+        wanted = np.unique(numbers).tolist()
+        tables = ahead(self.part.root, self.part.table, [f"sources-{x}" for x in wanted], files.REQUESTS)
+        for number in wanted:
+            queries, sources = (column.to_numpy() for column in next(tables))
+            rows[numbers == number] = sources[np.searchsorted(queries, places[numbers == number])]
         return rows
 
     def points(self, span: Span) -> "Points":

@@ -1,6 +1,6 @@
 """Each block's lists of keys while blocks meet, and the finished lists in corpus order."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -133,12 +133,16 @@ def read_lists(part: Part) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArra
     return read_places(part), part.array("neighbor"), part.array("distance")
 
 
+def read_each(parts: list[Part]) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float32]]]:
+    return map(read_lists, fetch_each(parts, *FINISHED, lead=sizes.LARGE_LEAD))
+
+
 def read_rows(parts: list[Part], places: NDArray[np.int64], k: int) -> Keys:
     """The finished lists of some documents."""
     keys = np.full((len(places), k), NOBODY)
     wanted = [part for part in fetch_each(parts) if _within(places, part).any()]
-    for part in fetch_each(wanted, *FINISHED, lead=sizes.LARGE_LEAD):
-        inside, (listed, neighbors, distances) = np.flatnonzero(_within(places, part)), read_lists(part)
+    for part, (listed, neighbors, distances) in zip(wanted, read_each(wanted), strict=True):
+        inside = np.flatnonzero(_within(places, part))
         inside = inside[np.isin(places[inside], listed)]
         rows = np.searchsorted(listed, places[inside])
         keys[inside] = keys_of(distances[rows], neighbors[rows])

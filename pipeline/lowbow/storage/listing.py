@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from functools import reduce
-from itertools import takewhile
+from itertools import compress, takewhile
 from operator import truediv
 from pathlib import Path
 
@@ -51,10 +51,12 @@ def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, 
         raise InputError(f"{root} is a lowbow store, not a corpus. Give the corpus, and name the store apart.")
     names = sorted(found)
     tables = {name: formats.TABLES[inner_suffix(name)] for name in names if formats.is_table(name)}
-    sizes = {name: stamp.size if (stamp := found[name]) and name not in tables else 0 for name in names}
-    kinds = {
-        name: "parquet" for name in names if parquet.claims(root / name, sizes[name] * (inner_suffix(name) != ".txt"))
-    }
+    unsure = {name: stamp.size for name in names if (stamp := found[name]) and name not in tables}
+
+    def claimed(name: str) -> bool:
+        return parquet.claims(root / name, unsure.get(name, 0) * (inner_suffix(name) != ".txt"))
+
+    kinds = dict.fromkeys(compress(names, files.each(root, claimed, names)), "parquet")
     documents = {name: "document" for name in names if formats.is_document(name)}
     texts = [name for name in documents if not _ABOUT.fullmatch(name)]
     kinds = kinds or (tables if tables and len(tables) >= len(texts) else documents)

@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 
 from lowbow.errors import InputError
 from lowbow.ragged import offsets_of, spans
-from lowbow.storage import formats
+from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
 from lowbow.storage.files import Location
-from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
+from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS, WHOLE_BYTES, reading
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged
+from lowbow.storage.waiting import ahead
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,26 @@ def read_rows(
 
 def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     """Each with its share of a full batch, in bytes."""
-    for member, extent in enumerate(extents):
-        row, file = extent.first_row, (extent.path, extent.stamp.size, extent.schema, extent.layout)
+    early = ahead(extents[0].path, _fetch_if_small, extents, files.REQUESTS) if extents else ()
+    for member, (extent, fetched) in enumerate(zip(extents, early, strict=True)):
+        row, file = extent.first_row, (fetched or extent.path, extent.stamp.size, extent.schema, extent.layout)
         with _unless_changed(extent):
             for batch in formats.batches(*file, range(*extent.groups), sorted(set(extent.columns.values()))):
                 share = max(batch.get_total_buffer_size(), len(batch) * BATCH_BYTES // BATCH_ROWS)
                 yield share, _Piece(member, extent, row, batch)
                 row += len(batch)
-        check_unchanged(extent.path, extent.stamp)
+        if not fetched:
+            check_unchanged(extent.path, extent.stamp)
+
+
+def _fetch_if_small(extent: Extent) -> Location | None:
+    """A small object on S3 costs far more in waiting than in reading. What is fetched is known to be unchanged."""
+    if not files.is_remote(extent.path) or extent.stamp.size > WHOLE_BYTES:
+        return None
+    with reading(extent.path):
+        fetched = files.fetched(extent.path)
+    check_unchanged(extent.path, extent.stamp)
+    return fetched
 
 
 @contextmanager

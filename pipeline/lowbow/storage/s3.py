@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import IO, Any
 
@@ -62,6 +62,7 @@ class Url:
     """An object, or the start that some objects' keys share. It is spelled and joined like a `Path`."""
 
     path: str  # bucket/key
+    content: bytes | None = field(default=None, compare=False, repr=False)  # if it has been fetched for its reader
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -148,7 +149,7 @@ def _unreachable(url: Url) -> UnreachableError:
 
 
 def read(url: Url) -> bytes:
-    return bytes(_ask(url, "cat_file", url.path))
+    return bytes(_ask(url, "cat_file", url.path)) if url.content is None else url.content
 
 
 @contextmanager
