@@ -26,6 +26,11 @@ def interrupt_once() -> None:
     sys.unraisablehook = _try_again
 
 
+def is_abandoned() -> bool:
+    """Whether this thread works for a main thread that has been interrupted, and so would only hold up the exit."""
+    return _first is not None and threading.current_thread() is not threading.main_thread()
+
+
 @contextmanager
 def unmasked() -> Iterator[None]:
     """A compiled library may turn the KeyboardInterrupt into an error of its own. This turns it back."""

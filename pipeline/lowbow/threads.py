@@ -17,11 +17,21 @@ def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], thre
     items = list(items)
     if min(threads, len(items)) < 2:
         return [function(item) for item in items]
-    return list(map_ahead(function, items, threads, len(items)))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(_answers(pool, function, items, len(items)))
 
 
-def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], threads: int, lead: int) -> Iterator[Answer]:
-    """Work on at most `lead` items past the one that was last asked for. No answer is kept once it is given."""
+def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], lead: int) -> Iterator[Answer]:
+    """Work on at most `lead` items past the one that was last asked for. No answer is kept once it is given.
+
+    If it is dropped, nobody waits for the calls under way: the collector may drop it in a thread that they need.
+    """
+    return _answers(ThreadPoolExecutor(lead + 1), function, items, lead)
+
+
+def _answers(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Answer], items: Iterable[Item], lead: int
+) -> Iterator[Answer]:
     calls: deque[tuple[Future[Answer], SimpleQueue[object]]] = deque()
 
     def start(item: Item) -> None:
@@ -37,14 +47,13 @@ def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], threads
         with postponed():
             return future.result()
 
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            for item in items:
-                start(item)
-                if len(calls) > lead:
-                    yield answer()
-            while calls:
+    try:
+        for item in items:
+            start(item)
+            if len(calls) > lead:
                 yield answer()
-        finally:
-            with postponed():
-                pool.shutdown(wait=False, cancel_futures=True)
+        while calls:
+            yield answer()
+    finally:
+        with postponed():
+            pool.shutdown(wait=False, cancel_futures=True)

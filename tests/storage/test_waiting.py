@@ -10,8 +10,11 @@ import pytest
 
 import lowbow
 from corpus import exports, messages, run, topical, wait_until, write
+from lowbow import interrupts
 from lowbow.analysis import effort
+from lowbow.engine.task import Driver, Stage, perform
 from lowbow.stages import corpus, sizes
+from lowbow.stages.lists import load_in_turn
 from lowbow.storage import files, parts, s3
 from lowbow.storage.files import locate
 from lowbow.storage.parts import DamageError, Draft, Part, facts_of, fetch_each
@@ -121,6 +124,79 @@ def test_reading_runs_so_far_ahead_and_keeps_no_answer(root, lead):
         answer = weakref.ref(next(answers))
         wait_until(lambda answer=answer, number=number: answer() is None and len(started) >= min(6, number + 1 + lead))
         assert sorted(started) == list(range(min(6, number + 1 + lead)))
+
+
+def test_reading_that_is_dropped_does_not_wait_for_its_requests():
+    released, ended = threading.Event(), []
+    answers = ahead(Url("bucket"), lambda number: number and ended.append(released.wait(30)), range(9), 1)
+    next(answers)
+    del answers
+    assert not ended
+    released.set()
+
+
+def test_a_meeting_loads_its_first_two_blocks_at_once_and_its_resident_once():
+    barrier = threading.Barrier(2)
+
+    def load(name):
+        barrier.wait(30)
+        return [name]
+
+    own, again, other = load_in_turn(Url("bucket"), load, "a", ["a", "b"])
+    assert (own, again is own, other) == (["a"], True, ["b"])
+
+
+def add_numbers(draft, some, unused):
+    draft.table("good", pa.table({"x": [1]}))
+    draft.table("bad", pa.table({"x": [2]}))
+    return {"sum": sum(part.facts()["number"] for part in some)}
+
+
+@pytest.fixture
+def task(bucket, monkeypatch):
+    """It is given three parts, and a fourth that does not exist."""
+    monkeypatch.setattr("lowbow.engine.task.check_worker", lambda _: None)
+    root = locate(bucket)
+    return Stage("sums", 1).task(root, add_numbers, stored(bucket, 3), Part(root, "stage", "gone"))
+
+
+def test_a_task_starts_by_reading_its_receipts_at_once(task, together):
+    asked = together("read", "receipts/stage", 4)
+    perform(task, Driver(task.part.root, 1, ""))
+    assert (task.part.facts(), len(asked)) == ({"sum": 3}, 4)
+
+
+def test_a_task_whose_upload_is_refused_leaves_no_file(task, monkeypatch):
+    write_object = s3.write
+
+    def refuse(url, data):
+        if url.name == "bad.parquet":
+            raise lowbow.LowbowError("refused")
+        write_object(url, data)
+
+    monkeypatch.setattr(s3, "write", refuse)
+    with pytest.raises(lowbow.LowbowError, match="refused"):
+        perform(task, Driver(task.part.root, 1, ""))
+    assert not files.sizes(task.part.root / "parts/sums")
+
+
+def test_after_an_interrupt_only_the_main_thread_waits_out_an_outage(monkeypatch):
+    monkeypatch.setattr(interrupts, "_first", 1.0)
+    monkeypatch.setattr(s3, "_answered", {"bucket"})
+
+    def ask(_=None):
+        failures = [s3.UnreachableError()]
+
+        def request():
+            if failures:
+                raise failures.pop()
+            return "answer"
+
+        return s3._patiently(Url("bucket/key"), request)
+
+    with pytest.raises(s3.UnreachableError):
+        list(ahead(Url("bucket"), ask, range(2), 1))
+    assert ask() == "answer"
 
 
 def test_a_wait_within_a_wait_counts_once(monkeypatch):

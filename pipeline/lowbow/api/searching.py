@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -116,10 +117,11 @@ class Finder:
 
         metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))
-        for number, places in enumerate(self._groups if len(rows) else ()):
-            if not (block := self._kept.get(number)):
-                points = read_points(self._census, self.result.slots[places], metric)
-                block = make_block(points, places, -np.inf)
+        groups, slots = self._groups if len(rows) else [], self.result.slots
+        unread = [places for number, places in enumerate(groups) if number not in self._kept]
+        read = ahead(self.result.root, lambda places: read_points(self._census, slots[places], metric), unread, 1)
+        for number, places in enumerate(groups):
+            block = self._kept.get(number) or make_block(next(read), places, -np.inf)
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
             asking = make_block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
@@ -150,7 +152,9 @@ class Finder:
         return texts_of(self.result.root, self.result.parts("texts"))
 
     def _read_starts(self, number: int, length: int) -> pa.Array:
-        return pc.utf8_slice_codeunits(self._texts[number].read(), 0, length)
+        texts = self._texts[number]
+        texts = replace(texts, part=replace(texts.part))  # a copy reads its receipt afresh, which a repair may change
+        return pc.utf8_slice_codeunits(texts.read(), 0, length)
 
     def starts(self, places: NDArray[np.integer[Any]], length: int = START) -> pa.Array:
         """The first characters of some documents."""

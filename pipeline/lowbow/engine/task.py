@@ -105,6 +105,7 @@ def perform(task: Task, driver: Driver) -> None:
     try:
         fetch_receipts(driver.root, list(task.needs().values()))
         facts = task.function(draft, *task.inputs)
+        draft.send()  # once it is being published, a receipt may point to its files, and they must stay
     except BaseException:
         draft.discard()
         raise

@@ -6,10 +6,9 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, places_of
 from lowbow.stages.indexes import POSTED, SKETCHES, Index, fetch_indexes
 from lowbow.stages.layout import Layout, Span, one_wave, waves
-from lowbow.stages.lists import Found, Lists, no_lists, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, load_in_turn, no_lists, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
-from lowbow.storage.waiting import ahead
 
 
 def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part, k: int) -> Lists:
@@ -52,10 +51,10 @@ def probe_blocks(
         least = thresholds(baselines(outlines, average), index.reluctance(), facts["margin"])
         return Cells(outlines, index.signposts(), least, candidates)
 
-    loaded = ahead(effort.root, load, [resident, *(side for side in partners if side[0] != resident[0])], 1)
+    loaded = load_in_turn(effort.root, load, resident, partners)
     mine, keys, lists = next(loaded), np.full((len(resident[0].span), room), NOBODY), {}
     for found, _ in partners:
-        theirs = mine if found == resident[0] else next(loaded)
+        theirs = next(loaded)
         probe(mine, theirs)
         absorb(keys, *collect(mine.candidates, theirs.candidates))
         demand(mine.candidates, keys[:, -1][mine.candidates.names - resident[0].span.start])
@@ -91,10 +90,10 @@ def rescore_blocks(
         rows = candidates.array("rows") if candidates else np.empty((len(span), 0), np.int32)
         return make_finalists(*layout.documents(span), span.start, rows, k)
 
-    loaded = ahead(layout.part.root, load, [resident, *(side for side in partners if side[0] != resident[0])], 1)
+    loaded = load_in_turn(layout.part.root, load, resident, partners)
     mine, lists = next(loaded), {}
     for span, candidates in partners:
-        theirs = mine if span == resident[0] else next(loaded)
+        theirs = next(loaded)
         rescore(mine, theirs)
         if candidates and theirs is not mine:
             lists[span] = pack(theirs.nearest, k)

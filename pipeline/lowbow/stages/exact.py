@@ -6,10 +6,9 @@ from lowbow.engine.task import Tasks
 from lowbow.geometry.ranking import NOBODY, distances_of
 from lowbow.stages import radii
 from lowbow.stages.layout import Layout, one_wave, waves
-from lowbow.stages.lists import Found, Lists, plan_meetings, write_lists
+from lowbow.stages.lists import Found, Lists, load_in_turn, plan_meetings, write_lists
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
-from lowbow.storage.waiting import ahead
 
 
 def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
@@ -28,13 +27,12 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
     from lowbow.geometry.search import search
     from lowbow.geometry.standings import absorb, pack
 
-    sides = [resident, *(partner for partner in partners if partner != resident)]
-    blocks = ahead(layout.part.root, lambda found: layout.block(found.span, found.limits(k)), sides, 1)
+    blocks = load_in_turn(layout.part.root, lambda x: layout.block(x.span, x.limits(k)), resident, partners)
     streamed = next(blocks)
     mine = np.full((len(streamed.places), k), NOBODY)
     lists = {}
     for partner in partners:
-        held = streamed if partner == resident else next(blocks)
+        held = next(blocks)
         theirs, new = search(held, streamed, k)
         absorb(mine, *pack(new, k))
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)

@@ -12,9 +12,11 @@ from lowbow.geometry.kinds import LARGEST_DISTANCE
 from lowbow.geometry.ranking import NOBODY, Keys, distances_of, keys_of, places_of
 from lowbow.stages import sizes
 from lowbow.stages.layout import Layout, Search, Span, Wave
+from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, fetch_each
 from lowbow.storage.records import Record
 from lowbow.storage.waiting import ahead
+from lowbow.threads import Answer, Item
 
 if TYPE_CHECKING:
     from lowbow.geometry.standings import Packed
@@ -77,6 +79,16 @@ def plan_meetings(
                 parts[touched].append(part)
         lists = {span: Found(span, tuple(some)) for span, some in parts.items()}
     return lists
+
+
+def load_in_turn(
+    root: Location, load: Callable[[Item], Answer], resident: Item, partners: list[Item]
+) -> Iterator[Answer]:
+    """A meeting's resident, then each partner. The resident is loaded once, though it may be among them."""
+    loaded = ahead(root, load, [resident, *(partner for partner in partners if partner != resident)], 1)
+    yield (own := next(loaded))
+    for partner in partners:
+        yield own if partner == resident else next(loaded)
 
 
 def _merged(tasks: Tasks, lists: Lists, width: int, most: int) -> Lists:

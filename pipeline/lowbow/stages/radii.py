@@ -20,6 +20,7 @@ from lowbow.stages.recall import read_sample
 from lowbow.storage import files
 from lowbow.storage.parts import Draft, Part
 from lowbow.storage.records import Record
+from lowbow.storage.waiting import ahead
 
 SHARE = 0.1
 """Of the documents, in the sample. It is at most a block."""
@@ -96,10 +97,11 @@ def complete_lists(draft: Draft, layout: Layout, found: Found, k: int) -> Record
     if len(short):
         places, nearest = layout.column("place", found.span)[short], np.full((len(short), k), NOBODY)
         few = make_block(take(layout.points(found.span), short), places, np.inf)
-        for span in layout.spans():
-            if span.offers:
-                new, _ = search(few, layout.block(span, -np.inf), k + 1)  # one more, as a document may find itself
-                nearest = best([nearest, without_own(new, places)], k)
-                few.limits[:] = distances_of(nearest[:, -1])
+        offering = [span for span in layout.spans() if span.offers]
+        blocks = ahead(layout.part.root, lambda span: layout.block(span, -np.inf), offering, 1)
+        for _ in offering:
+            new = search(few, next(blocks), k + 1)[0]  # one more, as a document may find itself
+            nearest = best([nearest, without_own(new, places)], k)
+            few.limits[:] = distances_of(nearest[:, -1])
         keys[short] = nearest
     return {**write_lists(draft, {found.span: pack(keys, k)}), "short": len(short)}

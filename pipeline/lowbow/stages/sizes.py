@@ -36,7 +36,10 @@ FAN_IN = 8
 """Lists that are merged in one step."""
 
 BLOCK_VALUES = 8 << 20
-"""Entries x (samples + 1) in one block of a search. A task holds two blocks, in about 16 times as many bytes."""
+"""Entries x (samples + 1) in one block of a search. A task holds two blocks, in about 16 times as many bytes.
+
+On S3 it also fetches a third.
+"""
 
 SKETCHED_VALUES = 16 << 20
 """The same in the approximate search, in about 10 times as many bytes. Its result does depend on this."""

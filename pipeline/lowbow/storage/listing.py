@@ -51,12 +51,11 @@ def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, 
         raise InputError(f"{root} is a lowbow store, not a corpus. Give the corpus, and name the store apart.")
     names = sorted(found)
     tables = {name: formats.TABLES[inner_suffix(name)] for name in names if formats.is_table(name)}
-    unsure = {name: stamp.size for name in names if (stamp := found[name]) and name not in tables}
-
-    def claimed(name: str) -> bool:
-        return parquet.claims(root / name, unsure.get(name, 0) * (inner_suffix(name) != ".txt"))
-
-    kinds = dict.fromkeys(compress(names, files.each(root, claimed, names)), "parquet")
+    named = set(filter(parquet.is_named_so, names))
+    sizes = {name: stamp.size for name in names if (stamp := found[name]) and name not in named and name not in tables}
+    unsure = [name for name, size in sizes.items() if size and inner_suffix(name) != ".txt"]
+    starting = compress(unsure, files.each(root, lambda name: parquet.starts_so(root / name, sizes[name]), unsure))
+    kinds = dict.fromkeys(sorted([*named, *starting]), "parquet")
     documents = {name: "document" for name in names if formats.is_document(name)}
     texts = [name for name in documents if not _ABOUT.fullmatch(name)]
     kinds = kinds or (tables if tables and len(tables) >= len(texts) else documents)

@@ -22,12 +22,12 @@ WHOLE_BYTES = 1 << 20
 _NAMES = re.compile(r".*\.(parquet|parq|pq)|\d+_\d+(_copy_\d+)?|part-[^.]*(\.c\d+)?", re.IGNORECASE)
 
 
-def claims(path: Location, size: int) -> bool:
-    """Whether a file in a folder is meant as Parquet: by its name, so that damage is noticed, or by its start."""
-    if _NAMES.fullmatch(path.name):
-        return True
-    if not size:
-        return False
+def is_named_so(name: str) -> bool:
+    """A file in a folder is taken for Parquet by its name, so that damage is noticed, or else by its start."""
+    return bool(_NAMES.fullmatch(name.rpartition("/")[2]))
+
+
+def starts_so(path: Location, size: int) -> bool:
     with reading(path), files.opened(path, size) as file:
         return file.read(4) == b"PAR1"
 

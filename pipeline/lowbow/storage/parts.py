@@ -209,16 +209,17 @@ class Draft:
         self._bytes += sum(map(len, contents.values()))
         self._unsent |= contents
         if not files.is_remote(self.part.root) or sum(map(len, self._unsent.values())) > UNSENT_BYTES:
-            self._send()
+            self.send()
 
-    def _send(self) -> None:
+    @clock.running()
+    def send(self) -> None:
         files.write_all(self.part.root / self._folder, self._unsent)
         self._unsent = {}
 
     def publish(self, task: str, run: int, facts: Record) -> None:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
         with clock.running():
-            self._send()
+            self.send()
             files.sync_all(self.part.root / self._folder)
         receipt = {
             "task": task,

@@ -11,6 +11,7 @@ from functools import cache, partial
 from typing import IO, Any
 
 from lowbow.errors import LowbowError
+from lowbow.interrupts import is_abandoned
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,8 @@ def _patiently(url: Url, request: Callable[..., Any], *arguments: Any) -> Any:
             _answered.add(bucket)
             return answer
         except UnreachableError:
+            if is_abandoned():
+                raise
             if bucket not in _answered or time.monotonic() > deadline:
                 _answered.discard(bucket)  # so that tidying up does not wait as long again
                 raise

@@ -3,7 +3,6 @@
 import base64
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 
@@ -66,7 +65,7 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
         return _describe(root / name, name, stamps[name], requests[name], text)
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
-    slow = [name for name in new if stamps[name].size > 1 << 20 or not isinstance(root, Path)]
+    slow = [name for name in new if stamps[name].size > 1 << 20 or files.is_remote(root)]
     found |= zip(slow, threaded_map(describe, slow, files.REQUESTS), strict=True)
     sources = [found.get(name) or describe(name) for name in stamps]
     if splits := formats.splits(kinds):

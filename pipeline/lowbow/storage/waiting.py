@@ -29,5 +29,5 @@ def ahead(root: Location, read: Callable[[Item], Answer], items: Sequence[Item],
     """`map`, for a function that reads from a store. On S3 it reads `lead` items beyond the one in use."""
     if not files.is_remote(root) or len(items) < 2:
         return map(read, items)
-    answers, wait = map_ahead(read, items, lead + 1, lead), clock.running()(next)
+    answers, wait = map_ahead(read, items, lead), clock.running()(next)
     return (wait(answers) for _ in items)
