@@ -52,9 +52,17 @@ def delayed_endpoint() -> str:
     return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
 
-def run(folder: Location, corpus: str, *options: str, **environment: str) -> None:
+def run(folder: Location, corpus: str, *options: str, **environment: str) -> int:
+    """Returns a worker's peak in bytes."""
     places = folder / corpus, "--store", folder / f"{secrets.token_hex(4)}.lowbow"
-    launch("-m", "lowbow", "run", *places, "--workers", 2, *options, watched=False, **environment)
+    return launch("-m", "lowbow", "run", *places, "--workers", 2, *options, **environment)[1]
+
+
+def compare(title: str, contenders: dict[str, Callable[[], int]], rounds: int) -> None:
+    peaks: dict[str, list[int]] = {name: [] for name in contenders}
+    timed = {name: lambda name=name: peaks[name].append(contenders[name]()) for name in contenders}
+    show(title, best_times(timed, rounds), ["a disk"])
+    print("  a worker:", ", ".join(f"{name} {max(sizes) / 1e6:,.0f} MB" for name, sizes in peaks.items()))
 
 
 def main(bucket: Location, rounds: int = 2) -> None:
@@ -70,12 +78,12 @@ def main(bucket: Location, rounds: int = 2) -> None:
         f"{FILES:,} files of one passage": ["files"],
     }.items():
         run(Path("disk"), *job)  # compile
-        contenders: dict[str, Callable[[], object]] = {
+        contenders: dict[str, Callable[[], int]] = {
             "a disk": partial(run, Path("disk"), *job),
             "S3": partial(run, bucket, *job),
             f"S3, {1000 * DELAY:.0f} ms away": partial(run, bucket, *job, AWS_ENDPOINT_URL=far),
         }
-        show(name, best_times(contenders, rounds), ["a disk"])
+        compare(name, contenders, rounds)
 
 
 if __name__ == "__main__":

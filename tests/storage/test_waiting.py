@@ -12,7 +12,9 @@ import lowbow
 from corpus import exports, messages, run, topical, wait_until, write
 from lowbow import interrupts
 from lowbow.analysis import effort
+from lowbow.api.running import dry_run
 from lowbow.engine.task import Driver, Stage, perform
+from lowbow.job.loading import load_job
 from lowbow.stages import corpus, sizes
 from lowbow.stages.lists import load_in_turn
 from lowbow.storage import files, parts, s3
@@ -220,7 +222,12 @@ def test_many_parts_and_meetings_give_what_they_do_on_a_disk(bucket, cut_small, 
     assert found[0] == found[1]
 
 
-def test_so_does_the_approximate_search(bucket, monkeypatch):
+def test_the_dry_run_allows_for_what_is_fetched_ahead(bucket, news):
+    far, near = (dry_run(load_job(news, {"store": store}), None, False) for store in (bucket, "s.lowbow"))
+    assert far["worker_memory_bytes"] - near["worker_memory_bytes"] == 200e6
+
+
+def test_the_approximate_search_gives_what_it_does_on_a_disk(bucket, monkeypatch):
     for name, value in {"APPROXIMATE_FROM": 3, "SKETCHED_VALUES": 50_000, "RECALL_SAMPLE": 100}.items():
         monkeypatch.setattr(sizes, name, value)
     monkeypatch.setattr(effort, "MOST_PROBED", 5)

@@ -27,7 +27,7 @@ from lowbow.stages.neighbors import exact_seconds
 from lowbow.stages.plan import run_stages
 from lowbow.stages.run import Corpus, Run, new_manifest
 from lowbow.stages.sampling import Typical, sample
-from lowbow.storage.files import Location
+from lowbow.storage.files import Location, is_remote
 from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
 from lowbow.storage.records import Record, plain
@@ -35,6 +35,9 @@ from lowbow.storage.rows import Extent
 
 IDLE_BYTES = 290e6
 """A worker with its libraries. This and the factors below are fitted to the runs in docs/benchmarks.md."""
+
+FETCHED_BYTES = 200e6
+"""What it holds ahead of its use, with a store on S3."""
 
 
 def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[Manifest]) -> Record:
@@ -51,7 +54,7 @@ def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[
         "pairs": guesses.pairs,
         "search_core_hours": guesses.seconds / 3600,
         "disk_bytes": round(guesses.disk),
-        "worker_memory_bytes": round(IDLE_BYTES + guesses.memory),
+        "worker_memory_bytes": round(IDLE_BYTES + FETCHED_BYTES * is_remote(root) + guesses.memory),
     }
 
 
