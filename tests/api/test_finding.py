@@ -114,6 +114,22 @@ def test_copies_in_several_files_are_one_cluster_though_k_is_ten(cut_small):
     assert done.stdout == f"Wrote {sum(rows.count(x) > 1 for x in rows)} rows to d.csv\n"
 
 
+def test_a_search_is_right_though_another_fills_the_stores_memory_meanwhile(news, cut_small, monkeypatch):
+    cut_small(BLOCK_VALUES=1500)
+    monkeypatch.setattr(searching, "KEPT_BLOCKS", 100)
+    expected, store, ahead = lowbow.run(news).search("cats1 w3"), lowbow.open_store("news.lowbow"), searching.ahead
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(searching, "ahead", ahead)
+        store.search("dogs1")
+        assert len(store._finder._kept) > 1
+        del store._finder._kept[1]  # as if that search had not come so far
+        return ahead(*arguments)
+
+    monkeypatch.setattr(searching, "ahead", overtaken)
+    assert store.search("cats1 w3") == expected
+
+
 @pytest.mark.parametrize("limit", [0.2, 0.35, 0.5])
 def test_clusters_are_the_connected_parts_of_all_near_pairs(limit, monkeypatch):
     monkeypatch.setattr(duplicates, "TILE", 20)

@@ -118,10 +118,11 @@ class Finder:
         metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))
         groups, slots = self._groups if len(rows) else [], self.result.slots
-        unread = [places for number, places in enumerate(groups) if number not in self._kept]
+        kept = dict(self._kept)  # another thread's search may add to it
+        unread = [places for number, places in enumerate(groups) if number not in kept]
         read = ahead(self.result.root, lambda places: read_points(self._census, slots[places], metric), unread, 1)
         for number, places in enumerate(groups):
-            block = self._kept.get(number) or make_block(next(read), places, -np.inf)
+            block = kept.get(number) or make_block(next(read), places, -np.inf)
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
             asking = make_block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))

@@ -153,7 +153,7 @@ def fetch_receipts(root: Location, parts: Sequence[Part]) -> None:
 
 
 def fetch_each(parts: Sequence[Part], *names: str, lead: int = files.REQUESTS) -> Iterator[Part]:
-    """Each part `fetched` in its turn."""
+    """Each part `fetched` in its turn. With no names, that is its receipt alone."""
     return ahead(parts[0].root, lambda part: part.fetched(*names), parts, lead) if parts else iter(())
 
 
