@@ -84,11 +84,6 @@ def read(file: Location) -> bytes:
         return file.read_bytes()
 
 
-def fetched(file: Location) -> Location:
-    """On S3, a name for the object that holds its bytes, and so is opened without a request."""
-    return Url(file.path, s3.read(file)) if isinstance(file, Url) else file
-
-
 def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
     return s3.opened(file, size) if isinstance(file, Url) else file.open("rb")
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lowbow.errors import InputError
 from lowbow.ragged import offsets_of, spans
-from lowbow.storage import files, formats
+from lowbow.storage import files, formats, s3
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
 from lowbow.storage.files import Location
@@ -72,12 +72,12 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
             check_unchanged(extent.path, extent.stamp)
 
 
-def _fetch_if_small(extent: Extent) -> Location | None:
+def _fetch_if_small(extent: Extent) -> s3.Url | None:
     """A small object on S3 costs far more in waiting than in reading. What is fetched is known to be unchanged."""
-    if not files.is_remote(extent.path) or extent.stamp.size > WHOLE_BYTES:
+    if not isinstance(extent.path, s3.Url) or extent.stamp.size > WHOLE_BYTES:
         return None
     with reading(extent.path):
-        fetched = files.fetched(extent.path)
+        fetched = s3.Url(extent.path.path, s3.read(extent.path))
     check_unchanged(extent.path, extent.stamp)
     return fetched
 
