@@ -20,7 +20,7 @@ from lowbow.api.verifying import verify
 from lowbow.engine.task import Tasks
 from lowbow.geometry import search
 from lowbow.geometry.blocks import Route
-from lowbow.stages import exact, lists, neighbors, sizes
+from lowbow.stages import exact, layout, lists, neighbors, sizes
 from lowbow.stages.layout import Span, one_wave, waves
 from lowbow.storage import manifests
 from lowbow.storage.parts import Part
@@ -211,11 +211,31 @@ def test_tasks_grow_with_the_blocks_not_with_their_pairs():
 def test_lists_are_merged_between_waves_once_they_lie_in_many_parts(blocks, merges):
     spans, tasks = [Span(x, 0, 1, True, True) for x in range(blocks)], Tasks(neighbors.STAGE, Path("store"))
     lists.plan_meetings(
-        tasks, lists.no_lists(spans), waves(spans), 1, lambda *x: tasks.add(exact.search_blocks, None, 1, *x)
+        tasks, lists.no_lists(spans), waves(spans), 1, lambda *x: [tasks.add(exact.search_blocks, None, 1, *x)]
     )
     meetings = [task for task in tasks if task.function is exact.search_blocks]
     assert len(tasks) - len(meetings) == merges
     assert max(len(task.inputs[2].parts) for task in meetings) <= sizes.FAN_IN // 2
+
+
+@pytest.mark.parametrize(("rows", "blocks", "halved"), [(101, 4, 2), (101, 5, 0), (101, 6, 3), (11, 4, 2), (6, 6, 0)])
+def test_the_last_meetings_of_an_even_ring_are_halved_and_miss_no_pair(rows, blocks, halved, monkeypatch):
+    planned, plan = [], exact.plan
+
+    def watched(tasks, *rest):
+        found = plan(tasks, *rest)
+        planned.extend(task.inputs[-1][0].half for task in tasks if task.function is exact.search_blocks)
+        return found
+
+    monkeypatch.setattr(exact, "plan", watched)
+    monkeypatch.setattr(layout, "count_blocks", lambda keys, *_: blocks * bool(keys))
+    monkeypatch.setattr(sizes, "BLOCK_VALUES", 1 << 40)  # so that each document is an equal load
+    texts = messages(rows)["text"]
+    store = lowbow.run({"text": texts}, settings={"neighbors.k": rows - 1})
+    assert planned == [None] * (blocks * (blocks + 1) // 2 - halved) + [0, 1] * halved
+    distances, indices = lowbow.nearest_neighbors(lowbow.LowbowVectorizer().fit_transform(texts), k=rows - 1)
+    assert store.neighbors()["neighbor_id"].to_pylist() == indices.ravel().tolist()
+    assert_array_equal(store.neighbors()["distance"], distances.ravel())
 
 
 def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):

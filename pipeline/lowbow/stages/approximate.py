@@ -14,17 +14,17 @@ from lowbow.storage.records import Record
 def plan(tasks: Tasks, layout: Layout, indexes: dict[Span, Index], effort: Part, k: int) -> Lists:
     spans, room = layout.spans(), effort.facts()["candidates"]
 
-    def probing(resident: Found, partners: list[Found]) -> Part:
+    def probing(resident: Found, partners: list[Found]) -> list[Part]:
         sides = [(found, indexes[found.span]) for found in (resident, *partners)]
-        return tasks.add(probe_blocks, effort, sides[0], sides[1:])
+        return [tasks.add(probe_blocks, effort, sides[0], sides[1:])]
 
     found = plan_meetings(tasks, no_lists(spans), waves(spans), room, probing)
     offering = [indexes[span] for span in spans if span.offers]
     candidates = {span: tasks.add(name_candidates, x, indexes[span], offering, k, room) for span, x in found.items()}
 
-    def rescoring(resident: Found, partners: list[Found]) -> Part:
+    def rescoring(resident: Found, partners: list[Found]) -> list[Part]:
         sides = [(x.span, None if x.parts is None else candidates[x.span]) for x in (resident, *partners)]
-        return tasks.add(rescore_blocks, layout, k, sides[0], sides[1:])
+        return [tasks.add(rescore_blocks, layout, k, sides[0], sides[1:])]
 
     return plan_meetings(tasks, no_lists(spans), [one_wave(spans, longer=4)], k, rescoring)
 

@@ -186,7 +186,8 @@ class _Guesses:
         return {"blocks": blocks, "gathers": gathers, **size_facts, "all_pairs": all_pairs}
 
     def search_blocks(self, layout: Layout, k: int, resident: Found, partners: list[Found]) -> None:
-        self._meet(layout, k, resident.span, [partner.span for partner in partners])
+        portion = 1 if partners[0].half is None else 0.5
+        self._meet(layout, k, resident.span, [partner.span for partner in partners], portion)
         facts = layout.part.facts()
 
         def gain(span: Span, other: Span) -> float:
@@ -196,16 +197,17 @@ class _Guesses:
 
         for partner in partners:
             mutual = partner.parts is not None and partner.span != resident.span
-            self._cost(8 * k * (gain(resident.span, partner.span) + mutual * gain(partner.span, resident.span)))
+            lists = gain(resident.span, partner.span) + mutual * gain(partner.span, resident.span)
+            self._cost(8 * k * lists * portion)
 
     def rescore_blocks(
         self, layout: Layout, k: int, resident: tuple[Span, Any], partners: list[tuple[Span, Any]]
     ) -> None:
         self._meet(layout, k, resident[0], [span for span, _ in partners])
 
-    def _meet(self, layout: Layout, k: int, resident: Span, partners: list[Span]) -> None:
+    def _meet(self, layout: Layout, k: int, resident: Span, partners: list[Span], portion: float = 1) -> None:
         block = layout.part, resident.number
-        pairs = sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners)
+        pairs = round(portion * sum(len(resident) * len(x) // (2 if x == resident else 1) for x in partners))
         self.pairs += pairs
         self.seconds += exact_seconds(layout, k, pairs, [] if block in self._met else [resident])
         self._met.add(block)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from lowbow.geometry.blocks import Block
     from lowbow.geometry.metrics import Points
 
+ALL = slice(None)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -122,18 +124,19 @@ class Layout:
             rows[numbers == number] = sources[np.searchsorted(queries, places[numbers == number])]
         return rows
 
-    def points(self, span: Span) -> "Points":
-        return read_points(self.census, self.column("slot", span), self.metric)
+    def points(self, span: Span, rows: slice = ALL) -> "Points":
+        return read_points(self.census, self.column("slot", span)[rows], self.metric)
 
-    def documents(self, span: Span) -> "tuple[Points, NDArray[np.int64]]":
+    def documents(self, span: Span, rows: slice = ALL) -> "tuple[Points, NDArray[np.int64]]":
         """A block's points, and their places."""
         layout = replace(self, part=self.part.fetched(f"block-{span.number}"))
-        return layout.points(span), layout.column("place", span)
+        return layout.points(span, rows), layout.column("place", span)[rows]
 
-    def block(self, span: Span, limits: float | NDArray[np.float32]) -> "Block":
+    def block(self, span: Span, limits: float | NDArray[np.float32], rows: slice = ALL) -> "Block":
+        """The `limits` are of all its rows."""
         from lowbow.geometry.blocks import make_block
 
-        return make_block(*self.documents(span), limits)
+        return make_block(*self.documents(span, rows), np.broadcast_to(limits, len(span))[rows])
 
 
 def count_pairs(asks: NDArray[np.bool_], offers: NDArray[np.bool_]) -> int:
@@ -188,13 +191,24 @@ def lay_out(
 Wave = list[tuple[Span, list[Span]]]
 
 
+def _ring(spans: list[Span]) -> list[Span]:
+    return [span for span in spans if span.asks and span.offers and not span.settled]
+
+
+def opposites(spans: list[Span]) -> dict[Span, Span]:
+    """For the first half of a ring of even size, the block that each meets last. It has at least two rows."""
+    ring = _ring(spans)
+    pairs = zip(ring, ring[len(ring) // 2 :], strict=False) if len(ring) % 2 == 0 else ()
+    return {span: other for span, other in pairs if len(other) > 1}
+
+
 def waves(spans: list[Span]) -> Iterator[Wave]:
     """Meetings of one asking block with a few others, so that each pair of blocks meets once unless both are settled.
 
     A block first meets itself, where its nearest are likeliest to be. Each later wave is as large as all before it,
     and starts from their k-th distances. So it finds and stores only about k neighbours for a document.
     """
-    ring = [span for span in spans if span.asks and span.offers and not span.settled]
+    ring = _ring(spans)
     passive = [span for span in spans if span.offers and (span.settled or not span.asks)]
     new_offers = [span for span in passive if not span.settled]
     partners = {}

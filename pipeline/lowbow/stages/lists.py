@@ -31,6 +31,13 @@ class Found:
     span: Span
     parts: tuple[Part, ...] | None
     radii: Part | None = None  # limits to start from, in place of keys
+    half: int | None = None  # the first or the second, if a meeting leaves the other to another task
+
+    @property
+    def rows(self) -> slice:
+        """Those of the block that take part in a meeting."""
+        size = len(self.span)
+        return slice(0, size) if self.half is None else slice(self.half * size // 2, (self.half + 1) * size // 2)
 
     def read(self, width: int) -> Keys:
         """In order. A key may be in two parts: a settled block meets again old neighbours that are searched afresh."""
@@ -66,7 +73,7 @@ def no_lists(spans: list[Span]) -> Lists:
 
 
 def plan_meetings(
-    tasks: Tasks, lists: Lists, waves: Iterable[Wave], width: int, meeting: Callable[[Found, list[Found]], Part]
+    tasks: Tasks, lists: Lists, waves: Iterable[Wave], width: int, meeting: Callable[[Found, list[Found]], list[Part]]
 ) -> Lists:
     """Each wave starts from the lists that those before it left. Lists in many parts are merged between waves."""
     for wave in waves:
@@ -74,9 +81,9 @@ def plan_meetings(
         parts = {span: list(found.parts or ()) for span, found in lists.items()}
         for span, others in wave:
             partners = [lists[other] if span.offers and other.asks else Found(other, None) for other in others]
-            part = meeting(lists[span], partners)
+            planned = meeting(lists[span], partners)
             for touched in {span, *(partner.span for partner in partners if partner.parts is not None)}:
-                parts[touched].append(part)
+                parts[touched] += planned
         lists = {span: Found(span, tuple(some)) for span, some in parts.items()}
     return lists
 
