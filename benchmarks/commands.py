@@ -6,7 +6,6 @@ python benchmarks/commands.py [NAME] [ROUNDS]
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import chdir
 from functools import partial
@@ -16,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import corpora
-from timing import best_times, launch, machine, show
+from timing import compare, launch, machine
 
 PEERS = ["scikit-learn", "sparse_dot_topn"]
 PEER_SCRIPT = Path(__file__).with_name("peer.py").absolute()
@@ -109,14 +108,8 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
 
 def measure(job: Callable[[], tuple[str, Contenders]], rounds: int) -> None:
     title, contenders = job()
-    peaks: dict[str, int] = defaultdict(int)
-
-    def run(name: str) -> None:
-        peaks[name] = max(peaks[name], *contenders[name]())
-
-    times = best_times({name: partial(run, name) for name in contenders}, rounds)
-    show(title, times, [name for name in PEERS if name in times])
-    print("  largest process:", ", ".join(f"{name} {size / 1e6:,.0f} MB" for name, size in peaks.items()))
+    largest = {name: lambda run=run: max(run()) for name, run in contenders.items()}
+    compare(title, largest, rounds, [name for name in PEERS if name in contenders], "largest process")
 
 
 def main(only: str | None = None, rounds: str = "3") -> None:

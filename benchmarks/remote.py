@@ -21,7 +21,7 @@ from commands import write
 from lowbow.storage import files
 from lowbow.storage.files import Location
 from passages import APPROXIMATE, passages
-from timing import best_times, launch, machine, show
+from timing import compare, launch, machine
 
 DELAY = 0.025
 FILES = 2000
@@ -58,13 +58,6 @@ def run(folder: Location, corpus: str, *options: str, **environment: str) -> int
     return launch("-m", "lowbow", "run", *places, "--workers", 2, *options, **environment)[1]
 
 
-def compare(title: str, contenders: dict[str, Callable[[], int]], rounds: int) -> None:
-    peaks: dict[str, list[int]] = {name: [] for name in contenders}
-    timed = {name: lambda name=name: peaks[name].append(contenders[name]()) for name in contenders}
-    show(title, best_times(timed, rounds), ["a disk"])
-    print("  a worker:", ", ".join(f"{name} {max(sizes) / 1e6:,.0f} MB" for name, sizes in peaks.items()))
-
-
 def main(bucket: Location, rounds: int = 2) -> None:
     print(machine())
     pieces, far = passages(), delayed_endpoint()
@@ -83,7 +76,7 @@ def main(bucket: Location, rounds: int = 2) -> None:
             "S3": partial(run, bucket, *job),
             f"S3, {1000 * DELAY:.0f} ms away": partial(run, bucket, *job, AWS_ENDPOINT_URL=far),
         }
-        compare(name, contenders, rounds)
+        compare(name, contenders, rounds, ["a disk"], "a worker")
 
 
 if __name__ == "__main__":

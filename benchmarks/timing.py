@@ -71,6 +71,16 @@ def show(title: str, times: Mapping[str, float], peers: Iterable[str]) -> None:
         print(f"  {name:<28}{seconds:7.2f} s  {ratios}", flush=True)
 
 
+def compare(
+    title: str, contenders: Mapping[str, Callable[[], int]], rounds: int, peers: Iterable[str], whose: str
+) -> None:
+    """Show the times of commands, and the peaks in bytes that they return."""
+    peaks: dict[str, list[int]] = {name: [] for name in contenders}
+    timed = {name: lambda name=name: peaks[name].append(contenders[name]()) for name in contenders}
+    show(title, best_times(timed, rounds), peers)
+    print(f"  {whose}:", ", ".join(f"{name} {max(sizes) / 1e6:,.0f} MB" for name, sizes in peaks.items()))
+
+
 def machine() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
