@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 from math import inf
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import lowbow
 from corpus import command, messages, run, texts, write
 from lowbow import InputError
 from lowbow.api import duplicates, searching
+from lowbow.api.verifying import verify
 
 
 def pairs(table):
@@ -112,6 +114,18 @@ def test_copies_in_several_files_are_one_cluster_though_k_is_ten(cut_small):
     assert all(len({rows[x] for x in some}) == 1 for some in clusters(store, 0))
     done = command("export", "c.lowbow", "duplicates", "d.csv", "--max-distance", 0)
     assert done.stdout == f"Wrote {sum(rows.count(x) > 1 for x in rows)} rows to d.csv\n"
+
+
+def test_an_open_store_shows_texts_that_a_repair_has_written_elsewhere(cut_small):
+    cut_small()
+    corpus, other = write("a.parquet", messages(120)), messages(120)["id"][-1]
+    store = lowbow.run(corpus, "s.lowbow")
+    expected = lowbow.open_store("s.lowbow").search(id=other, k=119)
+    store.search(id=other, k=1)
+    shutil.rmtree("s.lowbow/parts/corpus")
+    assert not verify(Path("s.lowbow"))["sound"]
+    lowbow.run(corpus, "s.lowbow")
+    assert store.search(id=other, k=119) == expected
 
 
 def test_a_search_is_right_though_another_fills_the_stores_memory_meanwhile(news, cut_small, monkeypatch):
