@@ -68,6 +68,16 @@ def test_a_folder_with_the_clutter_of_real_writers(clean, corpus, caplog):
     assert run(corpus, "data/inside")["tasks_run"] == 0
 
 
+def test_a_file_whose_name_does_not_say_is_looked_at_again_once_it_changes():
+    Path("data").mkdir()
+    Path("data/1").write_text("a cat")
+    assert run("data", "other", until="tokens")["rows"] == 1
+    write("data/1", CLEAN)
+    assert run("data", "other", until="tokens")["rows"] == len(CLEAN)
+    Path("data/1").write_text("a dog")
+    assert run("data", "other", until="tokens")["rows"] == 1
+
+
 def test_links_are_followed_but_not_in_circles(clean):
     write("elsewhere/a.parquet", CLEAN)
     Path("data").mkdir()

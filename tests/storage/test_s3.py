@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from botocore.exceptions import ClientError
+from fsspec.asyn import sync_wrapper
 from s3fs.errors import translate_boto_error
 
 import lowbow
@@ -134,7 +135,7 @@ def test_credentials_reach_no_file_and_no_message(bucket):
     assert not any(secret.encode() in text for secret in secrets for text in said)
 
 
-@pytest.mark.parametrize("method", ["opened", "read"], ids=["in ranges", "whole"])
+@pytest.mark.parametrize("method", ["opened", "fetch"], ids=["in ranges", "whole"])
 def test_an_object_replaced_while_it_is_read_is_named(bucket, monkeypatch, method):
     corpus, read = put(f"{bucket}/a.parquet", messages(600), row_group_size=100), getattr(s3, method)
     for module in (s3, rows) if method == "opened" else ():
@@ -165,6 +166,7 @@ def answers(monkeypatch):
         return await call(method, *arguments, **options)
 
     monkeypatch.setattr(filesystem, "_call_s3", answer)
+    monkeypatch.setattr(filesystem, "call_s3", sync_wrapper(answer, filesystem))
     return errors
 
 

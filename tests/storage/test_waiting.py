@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+from fsspec.asyn import sync_wrapper
 
 import lowbow
 from corpus import exports, messages, run, topical, wait_until, write
@@ -95,10 +96,32 @@ def test_small_files_of_a_corpus_are_read_at_once_at_each_step(bucket, together)
     documents = {f"cats/{number}": f"a cat {number % 2}".encode() for number in range(4)}
     for root in locate(f"{bucket}/in"), Path("in"):
         files.write_all(root, documents)
-    asked = together("read", "cats", 4)
+    asked = together("read_start", "cats", 4), together("fetch", "cats", 4)
     run(f"{bucket}/in", "far.lowbow"), run("in")
     assert exports("far.lowbow") == exports("s.lowbow")
-    assert len(asked) == 3 * 4  # to see that they are not Parquet, for their digests, and to be copied
+    assert list(map(len, asked)) == [4, 2 * 4]  # to see that they are not Parquet; for digests, and to be copied
+
+
+@pytest.mark.parametrize(
+    ("suffix", "starts"), [(".md", 0), (".txt", 0), ("", 1), (".csv", 0), (".jsonl", 0), (".parquet", 0), (".dat", 1)]
+)
+def test_a_small_file_is_fetched_twice_when_it_is_new_and_never_again(bucket, monkeypatch, suffix, starts):
+    table = Path(write("a.parquet", {"text": ["a cat"]})).read_bytes()
+    content = {".csv": b"text\na cat\n", ".jsonl": b'{"text": "a cat"}', ".parquet": table, ".dat": table}
+    files.write_all(locate(f"{bucket}/in"), {f"{name}{suffix}": content.get(suffix, b"a cat") for name in "ab"})
+    filesystem, asked = s3._filesystem(), []
+    call = filesystem._call_s3
+
+    async def noted(method, *arguments, **options):
+        if options.get("Key", "").endswith(f"/in/a{suffix}"):
+            asked.append(options.get("Range", method))
+        return await call(method, *arguments, **options)
+
+    monkeypatch.setattr(filesystem, "_call_s3", noted)
+    monkeypatch.setattr(filesystem, "call_s3", sync_wrapper(noted, filesystem))
+    for _ in range(2):
+        assert run(f"{bucket}/in", until="tokens")["rows"] == 2
+        assert asked == ["bytes=0-3"] * starts + ["get_object"] * 2
 
 
 def test_a_small_file_that_goes_before_it_is_copied_is_named(bucket, monkeypatch):

@@ -84,6 +84,14 @@ def read(file: Location) -> bytes:
         return file.read_bytes()
 
 
+def read_start(file: Location, size: int) -> bytes:
+    """Of a file that is not empty."""
+    if isinstance(file, Url):
+        return s3.read_start(file, size)
+    with file.open("rb", buffering=0) as opened:
+        return opened.read(size)
+
+
 def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
     return s3.opened(file, size) if isinstance(file, Url) else file.open("rb")
 

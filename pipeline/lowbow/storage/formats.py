@@ -19,7 +19,9 @@ ALONE = {**TABLES, ".txt": "delimited", ".json": "jsonl"}
 
 SPLITS = ("train", "test", "validation", "valid", "val", "dev")
 
-_DOCUMENT = re.compile(r"\.(txt|text|md|rst|eml|\d+)|")
+TEXTS = (".txt", ".text", ".md", ".rst", ".eml")
+
+_NO_SUFFIX = re.compile(r"\.\d+|")
 _SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
 
@@ -43,7 +45,7 @@ def is_table(name: str) -> bool:
 
 
 def is_document(name: str) -> bool:
-    return bool(_DOCUMENT.fullmatch(inner_suffix(name)))
+    return (suffix := inner_suffix(name)) in TEXTS or bool(_NO_SUFFIX.fullmatch(suffix))
 
 
 def format_of(path: Location) -> str:

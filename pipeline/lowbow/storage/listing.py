@@ -4,7 +4,7 @@ import glob
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatch
 from functools import reduce
 from itertools import compress, takewhile
@@ -36,10 +36,13 @@ def split_pattern(path: Location) -> tuple[Location, str]:
     return reduce(truediv, literal, fixed), "/".join(rest[len(literal) :])
 
 
-def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
+def list_files(
+    corpus: Location, is_parquet: Callable[[Location, Stamp], bool] = lambda path, _: parquet.starts_so(path)
+) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
     """The corpus's root folder, its files below that in corpus order, and the format of each.
 
     A folder's files are its Parquet files. Without any they are its other tables, or its documents if those are more.
+    `is_parquet` is asked about those whose names do not say.
     """
     if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
         return corpus.parent, {corpus.name: stamp_of(corpus)}, {corpus.name: formats.format_of(corpus)}
@@ -52,9 +55,9 @@ def list_files(corpus: Location) -> tuple[Location, dict[str, Stamp], dict[str, 
     names = sorted(found)
     tables = {name: formats.TABLES[inner_suffix(name)] for name in names if formats.is_table(name)}
     named = set(filter(parquet.is_named_so, names))
-    sizes = {name: stamp.size for name in names if (stamp := found[name]) and name not in named and name not in tables}
-    unsure = [name for name, size in sizes.items() if size and inner_suffix(name) != ".txt"]
-    starting = compress(unsure, files.each(root, lambda name: parquet.starts_so(root / name, sizes[name]), unsure))
+    stamps = {name: stamp for name in names if (stamp := found[name]) and name not in named and name not in tables}
+    unsure = [name for name, stamp in stamps.items() if stamp.size and inner_suffix(name) not in formats.TEXTS]
+    starting = compress(unsure, files.each(root, lambda name: is_parquet(root / name, stamps[name]), unsure))
     kinds = dict.fromkeys(sorted([*named, *starting]), "parquet")
     documents = {name: "document" for name in names if formats.is_document(name)}
     texts = [name for name in documents if not _ABOUT.fullmatch(name)]

@@ -27,9 +27,9 @@ def is_named_so(name: str) -> bool:
     return bool(_NAMES.fullmatch(name.rpartition("/")[2]))
 
 
-def starts_so(path: Location, size: int) -> bool:
-    with reading(path), files.opened(path, size) as file:
-        return file.read(4) == b"PAR1"
+def starts_so(path: Location) -> bool:
+    with reading(path):
+        return files.read_start(path, 4) == b"PAR1"
 
 
 @contextmanager

@@ -12,13 +12,13 @@ import pyarrow.compute as pc
 
 from lowbow.errors import InputError
 from lowbow.ragged import offsets_of, spans
-from lowbow.storage import files, formats, s3
+from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
 from lowbow.storage.files import Location
-from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS, WHOLE_BYTES, reading
+from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS, WHOLE_BYTES
 from lowbow.storage.records import Record
-from lowbow.storage.stamps import Stamp, check_unchanged
+from lowbow.storage.stamps import Stamp, check_unchanged, fetched
 from lowbow.storage.waiting import ahead
 
 
@@ -60,26 +60,19 @@ def read_rows(
 
 def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     """Each with its share of a full batch, in bytes."""
-    early = ahead(extents[0].path, _fetch_if_small, extents, files.REQUESTS) if extents else ()
-    for member, (extent, fetched) in enumerate(zip(extents, early, strict=True)):
-        row, file = extent.first_row, (fetched or extent.path, extent.stamp.size, extent.schema, extent.layout)
+
+    def fetch(extent: Extent) -> Location:
+        return fetched(extent.path, extent.stamp, WHOLE_BYTES)
+
+    paths = ahead(extents[0].path, fetch, extents, files.REQUESTS) if extents else ()
+    for member, (extent, path) in enumerate(zip(extents, paths, strict=True)):
+        row, file = extent.first_row, (path, extent.stamp.size, extent.schema, extent.layout)
         with _unless_changed(extent):
             for batch in formats.batches(*file, range(*extent.groups), sorted(set(extent.columns.values()))):
                 share = max(batch.get_total_buffer_size(), len(batch) * BATCH_BYTES // BATCH_ROWS)
                 yield share, _Piece(member, extent, row, batch)
                 row += len(batch)
-        if not fetched:
-            check_unchanged(extent.path, extent.stamp)
-
-
-def _fetch_if_small(extent: Extent) -> s3.Url | None:
-    """A small object on S3 costs far more in waiting than in reading. What is fetched is known to be unchanged."""
-    if not isinstance(extent.path, s3.Url) or extent.stamp.size > WHOLE_BYTES:
-        return None
-    with reading(extent.path):
-        fetched = s3.Url(extent.path.path, s3.read(extent.path))
-    check_unchanged(extent.path, extent.stamp)
-    return fetched
+        check_unchanged(path, extent.stamp)
 
 
 @contextmanager

@@ -5,13 +5,14 @@ import io
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import IO, Any
 
 from lowbow.errors import LowbowError
 from lowbow.interrupts import is_abandoned
+from lowbow.threads import Answer
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ class Url:
 
     path: str  # bucket/key
     content: bytes | None = field(default=None, compare=False, repr=False)  # if it has been fetched for its reader
+    etag: str = field(default="", compare=False, repr=False)  # of that content
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -87,7 +89,7 @@ def _ask(url: Url, method: str, *arguments: Any, **options: Any) -> Any:
     return _patiently(url, lambda: getattr(_filesystem(), method)(*arguments, **options))
 
 
-def _patiently(url: Url, request: Callable[..., Any], *arguments: Any) -> Any:
+def _patiently(url: Url, request: Callable[..., Answer], *arguments: Any) -> Answer:
     bucket, deadline = url.path.partition("/")[0], time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
@@ -153,6 +155,27 @@ def _unreachable(url: Url) -> UnreachableError:
 
 def read(url: Url) -> bytes:
     return bytes(_ask(url, "cat_file", url.path)) if url.content is None else url.content
+
+
+def fetch(url: Url) -> Url:
+    """With its content and its ETag, from one answer. s3fs would give them from two."""
+    from fsspec.asyn import sync
+
+    bucket, _, key = url.path.partition("/")
+
+    async def take(body: Any) -> bytes:
+        with closing(body):
+            return bytes(await body.read())
+
+    def request() -> Url:
+        answer = _filesystem().call_s3("get_object", Bucket=bucket, Key=key)
+        return Url(url.path, sync(_filesystem().loop, take, answer["Body"]), answer["ETag"])
+
+    return _patiently(url, request)
+
+
+def read_start(url: Url, size: int) -> bytes:
+    return bytes(_ask(url, "cat_file", url.path, start=0, end=size))
 
 
 @contextmanager

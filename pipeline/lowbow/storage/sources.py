@@ -10,12 +10,12 @@ import pyarrow as pa
 import xxhash
 
 from lowbow.errors import InputError
-from lowbow.storage import files, formats, parquet, records
+from lowbow.storage import files, formats, parquet, records, s3
 from lowbow.storage.files import Location
 from lowbow.storage.formats import Decoding
 from lowbow.storage.listing import list_files
 from lowbow.storage.records import Record
-from lowbow.storage.stamps import Stamp, check_unchanged, stamp_of
+from lowbow.storage.stamps import Stamp, check_unchanged, fetched, stamp_of
 from lowbow.threads import threaded_map
 
 NOTE = "sources.json"
@@ -47,10 +47,15 @@ class Source:
 
 def find_sources(corpus: Location, store: Location, remember: bool, decoding: Decoding) -> list[Source]:
     """Every file of the corpus, checked. `remember` saves the next run from reading them again."""
-    root, stamps, kinds = list_files(corpus)
-    requests = formats.requests(kinds, decoding)
     known = records.read(store / NOTE) or {}
     entries, schemas = known.get("files", {}), [_schema(x) for x in known.get("schemas", [])]
+
+    def is_parquet(path: Location, stamp: Stamp) -> bool:
+        entry = entries.get(str(path.absolute()))
+        return not entry.get("layout") if entry and Stamp(*entry["stamp"]) == stamp else parquet.starts_so(path)
+
+    root, stamps, kinds = list_files(corpus, is_parquet)
+    requests = formats.requests(kinds, decoding)
     absolute, text = root.absolute(), decoding.text
 
     found = {}
@@ -105,15 +110,16 @@ def was_read(path: Location, store: Location) -> bool:
 
 
 def _describe(path: Location, name: str, stamp: Stamp, request: Record, text: str) -> Source:
+    copy = fetched(path, stamp, s3.WHOLE_BYTES)
     try:
         if request:
-            schema, groups, layout = formats.describe_text(path, stamp.size, request)
-        with parquet.opened(path, stamp.size) as file:
+            schema, groups, layout = formats.describe_text(copy, stamp.size, request)
+        with parquet.opened(copy, stamp.size) as file:
             if not request:
                 (schema, groups), layout = parquet.footer(file, text), {}
             digest = _digest(file, stamp.size, layout)
     finally:
-        check_unchanged(path, stamp)  # or the digest would be remembered for other content
+        check_unchanged(copy, stamp)  # or the digest would be remembered for other content
     return Source(path, name, stamp, digest, _schema(_schema_text(schema)), text, groups, layout)
 
 

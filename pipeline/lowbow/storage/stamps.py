@@ -15,11 +15,22 @@ class Stamp(NamedTuple):
 def stamp_of(path: Location) -> Stamp:
     with parquet.reading(path):
         if isinstance(path, s3.Url):
+            if path.content is not None:
+                return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
         status = path.stat()
     # The change time catches an edit that restores the modification time.
     return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+def fetched(path: Location, stamp: Stamp, most: int) -> Location:
+    """An object on S3 of at most so many bytes, unchanged. To read it or to check it again then takes no request."""
+    if isinstance(path, s3.Url) and stamp.size <= most:
+        with parquet.reading(path):
+            path = s3.fetch(path)
+        check_unchanged(path, stamp)
+    return path
 
 
 def check_unchanged(path: Location, stamp: Stamp) -> None:
