@@ -139,7 +139,7 @@ class _Guesses:
     def choose_words(self, *_: object) -> Record:
         words = self.typical.vocabulary(self.rows)
         kept = min(words, self.job.vocabulary.max_size or words)
-        self._cost(6 * kept, 140 * min(words, sizes.COUNTED_WORDS) + 40 * kept)
+        self._cost(6 * kept, max(140 * min(words, sizes.COUNTED_WORDS) + 40 * kept, 90 * kept))
         return {"words": kept}
 
     def build_part(self, _: Part, start: int, stop: int, __: Part, ___: object, samples: Sequence[Any]) -> None:

@@ -41,5 +41,6 @@ def index_of(words: pa.Array) -> WordIndex | None:
     """None if two share a first half, as two of ten million do once in 400,000 times."""
     firsts, seconds = hashes_of(words)
     order = np.argsort(firsts).astype(np.int32)
-    firsts = firsts[order]
-    return None if (firsts[1:] == firsts[:-1]).any() else WordIndex(firsts, seconds[order], order)
+    for half in firsts, seconds:
+        half[:] = half[order]
+    return None if (firsts[1:] == firsts[:-1]).any() else WordIndex(firsts, seconds, order)

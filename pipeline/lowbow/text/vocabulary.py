@@ -98,6 +98,7 @@ def choose(
         kept.append(counts.select(["word", "document_frequency"]).filter((frequency >= least) & (frequency <= most)))
         if max_size and sum(map(len, kept)) > 2 * max_size:
             kept = [_ranked(kept, max_size)]
+        del counts, frequency  # or the last would stay while the words are sorted
     if not counted:
         raise InputError(
             f"The vocabulary is empty: none of the {documents:,} documents that fit it has a token. "
@@ -109,15 +110,21 @@ def choose(
             f"of the {documents:,} documents that fit it. Lower min_df or raise max_df "
             "(an integer counts documents, a float is their share)."
         )
-    return Vocabulary(chosen["word"].combine_chunks(), chosen["document_frequency"].to_numpy(), documents)
+    return Vocabulary(chosen["word"].chunk(0), chosen["document_frequency"].to_numpy(), documents)
 
 
 def _ranked(tables: list[pa.Table], most: int | None) -> pa.Table:
     """It empties the list, to free it. Millions of words are sorted in half the time if their starts go first."""
-    counts = pa.concat_tables(tables).combine_chunks()
+    counts = pa.concat_tables(tables)
     tables.clear()
-    counts = counts.take(np.argsort(_starts(counts["word"])))
-    return counts.take(pc.sort_indices(counts, [("document_frequency", "descending"), ("word", "ascending")])[:most])
+    for step in (
+        pa.Table.combine_chunks,
+        lambda x: x.take(np.argsort(_starts(x["word"]))),
+        lambda x: x.take(pc.sort_indices(x, [("document_frequency", "descending"), ("word", "ascending")])[:most]),
+    ):
+        counts = step(counts)
+        pa.default_memory_pool().release_unused()  # Arrow would keep the room of every copy
+    return counts
 
 
 def _starts(words: pa.ChunkedArray) -> NDArray[np.uint64]:
