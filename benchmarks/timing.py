@@ -60,6 +60,11 @@ def launch_compiled(*arguments: object, fresh: bool = True) -> tuple[int, int]:
     return launch(*arguments, fresh=fresh) if "Compiling" in Path("log").read_text() else peaks
 
 
+def nap(*_: object) -> None:
+    """Stands in for a task. Workers find it here by name, which they could not in a script."""
+    time.sleep(0.05)
+
+
 def receipts() -> list[dict[str, Any]]:
     return [json.loads(path.read_text()) for path in Path("store").glob("receipts/*/*.json")]
 

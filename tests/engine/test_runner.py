@@ -2,7 +2,8 @@ import errno
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,7 +70,7 @@ def test_tasks_in_flight_are_bounded(driver, root):
     @contextmanager
     def counting():
         with workers.in_threads(driver, 2) as pool:
-            yield workers.Workers(lambda task: submitted.append(task) or pool.submit(task), pool.threads)
+            yield workers.Workers(lambda tasks: submitted.extend(tasks) or pool.submit(tasks), pool.threads)
 
     with Runner(counting(), [lambda progress: seen.append(len(submitted) - progress.run)]) as run:
         parts = run.run([STAGE.task(root, echo, number % 40) for number in range(50)])
@@ -88,13 +89,38 @@ def test_a_task_waits_for_the_parts_that_it_reads_and_for_no_others(driver, root
     assert total.facts()["number"] == 6
 
 
-def test_dask_starts_tasks_in_the_order_in_which_they_were_submitted(driver, root):
+def test_tasks_that_end_while_the_driver_is_busy_are_replaced_together(driver, root):
+    counts = []
+
+    def submit(tasks):
+        counts.append(len(tasks))
+        futures = [Future() for _ in tasks]
+        for task, future in zip(tasks, futures, strict=True):
+            future.set_result(perform(task, driver))
+        return futures
+
+    with Runner(nullcontext(workers.Workers(submit, lambda _: 2)), []) as run:
+        run.run([STAGE.task(root, echo, number) for number in range(14)])
+    assert counts == [6, 6, 2]
+
+
+def test_dask_does_not_warn_of_many_large_tasks(driver, root, recwarn):
+    tasks = [STAGE.task(root, echo, str(number) * 1_500_000) for number in range(8)]
+    with LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster, Client(cluster) as client:
+        client.gather(workers.submitter(client, driver)(tasks))
+    assert all(task.part.exists() for task in tasks)
+    assert not [warning for warning in recwarn if "large graph" in str(warning.message)]
+
+
+@pytest.mark.parametrize("together", [1, 3, 5])
+def test_dask_starts_tasks_in_the_order_in_which_they_were_submitted(driver, root, together):
     opened, signed = Path("opened").absolute(), Path("signed").absolute()
     # Of different stages, or the scheduler would hold them back in a queue, which is in order anyway.
     tasks = [Stage(name, 1).task(root, sign_in, name, str(signed)) for name in ("one", "two", "three", "four")]
     cluster = LocalCluster(n_workers=1, threads_per_worker=1, processes=False, dashboard_address=None)
     with cluster, Client(cluster) as client:
-        futures = list(map(workers.submitter(client, driver), [STAGE.task(root, add_up, [], str(opened)), *tasks]))
+        submit, tasks = workers.submitter(client, driver), [STAGE.task(root, add_up, [], str(opened)), *tasks]
+        futures = [future for first in range(0, 5, together) for future in submit(tasks[first : first + together])]
         wait_until(lambda: len(cluster.workers[0].state.tasks) == len(futures))
         opened.touch()
         client.gather(futures)
@@ -140,7 +166,7 @@ def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(driver, ro
 def test_a_finished_task_stays_finished_when_its_worker_leaves(driver, root):
     with LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster, Client(cluster) as client:
         task = STAGE.task(root, echo, 1)
-        future = workers.submitter(client, driver)(task)
+        [future] = workers.submitter(client, driver)([task])
         wait_until(future.done)
         cluster.sync(cluster.workers[0].close)
         wait_until(lambda: future.status == "lost")

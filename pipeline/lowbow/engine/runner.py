@@ -113,27 +113,33 @@ class Runner(ExitStack):
         try:
             while backlog.unfinished:
                 threads = self._count(workers, backlog.ready + len(flying))
-                for task in backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
+                if tasks := backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
                     with postponed():  # an interrupt could leave a lock taken, for which a thread would wait for ever
-                        future = workers.submit(task)
-                        flying[future] = task
-                        future.add_done_callback(done.put)
-                try:
-                    future = done.get(timeout=COUNT_SECONDS)
-                except Empty:
+                        for task, future in zip(tasks, workers.submit(tasks), strict=True):
+                            flying[future] = task
+                            future.add_done_callback(done.put)
+                if not (ended := _take_all(done)):
                     report(None)
-                    continue
-                task = flying.pop(future)
-                attempts[task.part.key] += 1
-                if _succeeded(future, task, attempts[task.part.key]):
-                    backlog.finish(task)
-                    report(task)
-                else:
-                    backlog.put_back(task)
+                for future in ended:
+                    task = flying.pop(future)
+                    attempts[task.part.key] += 1
+                    if _succeeded(future, task, attempts[task.part.key]):
+                        backlog.finish(task)
+                        report(task)
+                    else:
+                        backlog.put_back(task)
         finally:
             with postponed():
                 for future in flying:
                     future.cancel()
+
+
+def _take_all(done: SimpleQueue[Any]) -> list[Any]:
+    """It waits a while for the first. The busier the driver, the more it gets, and the more it submits together."""
+    try:
+        return [done.get(timeout=COUNT_SECONDS), *(done.get() for _ in range(done.qsize()))]
+    except Empty:
+        return []
 
 
 def _succeeded(future: Any, task: Task, attempt: int) -> bool:

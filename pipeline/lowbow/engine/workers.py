@@ -55,7 +55,7 @@ RESTART_SECONDS = 120
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[[Task], Any]  # gives a future with `add_done_callback`, `result` and `cancel`
+    submit: Callable[[list[Task]], list[Any]]  # gives futures with `add_done_callback`, `result` and `cancel`
     threads: Callable[[int], int]  # how many there are now, given how many tasks could use one
     patience: float = math.inf  # seconds to wait with none
     absence: Callable[[], str] = lambda: "Every worker has gone, most likely for lack of memory."
@@ -73,15 +73,20 @@ def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
         import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
     # As in a worker. BLAS threads spin while they wait, and beside ours they make a model's fit several times slower.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "lowbow") as pool:
-        yield Workers(lambda task: pool.submit(perform, task, driver), lambda _: threads)
+        yield Workers(lambda tasks: [pool.submit(perform, task, driver) for task in tasks], lambda _: threads)
 
 
-def submitter(client: Any, driver: Driver) -> Callable[[Task], Any]:
-    # Dask answers a key that it has seen from memory, but only the store says what is done.
-    def submit(task: Task) -> Any:
-        key = f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}"
-        # Of tasks that come within `fifo_timeout` of each other, Dask starts the last first.
-        return client.submit(perform, task, driver, key=key, pure=False, fifo_timeout=0)
+def submitter(client: Any, driver: Driver) -> Callable[[list[Task]], list[Any]]:
+    """Tasks go together, as most of what the scheduler spends on a message does not depend on how many it has."""
+    import dask
+
+    def submit(tasks: list[Task]) -> list[Any]:
+        # Dask answers a key that it has seen from memory, but only the store says what is done.
+        keys = [f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}" for task in tasks]
+        # It would take a large cluster's first tasks for data, and warn.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            # Of messages that come within `fifo_timeout` of each other, it starts the last first.
+            return list(client.map(perform, tasks, [driver] * len(tasks), key=keys, pure=False, fifo_timeout=0))
 
     return submit
 
