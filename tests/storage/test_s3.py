@@ -6,6 +6,9 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pyarrow as pa
@@ -21,7 +24,7 @@ from lowbow import InputError, LowbowError, StoreBusyError
 from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
-from lowbow.storage import files, rows, s3
+from lowbow.storage import files, parquet, rows, s3
 from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
@@ -31,6 +34,10 @@ from services import AWS, end, free_ports
 def put(url, columns, **options):
     s3.write(locate(url), Path(write("upload.parquet", columns, **options)).read_bytes())
     return url
+
+
+def listed(corpus):
+    return list(list_files(locate(corpus), lambda path, _: parquet.starts_so(path))[1])
 
 
 def test_a_nightly_job_on_s3_gives_what_it_does_on_a_disk(bucket, monkeypatch):
@@ -75,12 +82,12 @@ def test_a_listing_picks_what_it_would_on_a_disk(bucket):
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)
         Path("in", name).write_text("text")
     for pattern in "", "/", "/x", "/*.parquet", "/**/*.parquet", "/x*", "/?/y/**", "/[a-c].parquet", "/x/b.pq", "/x**":
-        assert list(list_files(locate(f"{bucket}/in{pattern}"))[1]) == list(list_files(Path(f"in{pattern}"))[1])
+        assert listed(f"{bucket}/in{pattern}") == listed(f"in{pattern}")
 
 
 def test_a_listing_goes_past_its_first_page(bucket):
     files.write_all(locate(bucket), {f"{number:04}.parquet": b"" for number in range(1005)})
-    assert len(list_files(locate(bucket))[1]) == len(files.names(locate(bucket))) == 1005
+    assert len(listed(bucket)) == len(files.names(locate(bucket))) == 1005
 
 
 def test_a_file_is_created_once_and_a_repeated_request_is_no_conflict(bucket):
@@ -186,6 +193,27 @@ def test_a_passing_refusal_is_tried_again_and_a_lasting_one_is_not_blamed_on_the
     answers += [(400, "AuthorizationHeaderMalformed")]
     with pytest.raises(LowbowError, match=r"^S3 refused a request .*HeaderMalformed"):
         run(corpus)
+
+
+def test_an_object_that_is_cut_off_is_fetched_again_though_it_is_the_first_request(monkeypatch):
+    bodies = [b"ab", b"abcd"]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b'HTTP/1.0 200 OK\r\nContent-Length: 4\r\nETag: "tag"\r\n\r\n' + bodies.pop(0))
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server, ThreadPoolExecutor() as pool:
+        for name, value in {**AWS, "AWS_ENDPOINT_URL_S3": f"http://127.0.0.1:{server.server_port}"}.items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.delenv("AWS_PROFILE", raising=False)
+        monkeypatch.setattr(s3, "_filesystem", cache(s3._filesystem.__wrapped__))
+        monkeypatch.setattr(s3, "_answered", set())
+        pool.submit(server.serve_forever)
+        try:
+            copy = s3.fetch(s3.Url("bucket/key"))
+        finally:
+            server.shutdown()
+    assert (copy.content, copy.etag) == (b"abcd", '"tag"')
 
 
 BREAKING = """

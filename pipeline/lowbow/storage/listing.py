@@ -37,7 +37,7 @@ def split_pattern(path: Location) -> tuple[Location, str]:
 
 
 def list_files(
-    corpus: Location, is_parquet: Callable[[Location, Stamp], bool] = lambda path, _: parquet.starts_so(path)
+    corpus: Location, is_parquet: Callable[[Location, Stamp], bool]
 ) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
     """The corpus's root folder, its files below that in corpus order, and the format of each.
 

@@ -169,6 +169,7 @@ def fetch(url: Url) -> Url:
 
     def request() -> Url:
         answer = _filesystem().call_s3("get_object", Bucket=bucket, Key=key)
+        _answered.add(bucket)  # so that a body that is cut off is asked for again
         return Url(url.path, sync(_filesystem().loop, take, answer["Body"]), answer["ETag"])
 
     return _patiently(url, request)
