@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -52,6 +53,9 @@ SILENT = "The scheduler has gone, or does not answer. Start it and run again: fi
 RESTART_SECONDS = 120
 """Dask restarts a local worker that dies, but not one that shut itself down."""
 
+_configuring = threading.Lock()
+"""Dask's settings are the whole process's. Two runs that changed one at once could leave it changed."""
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -84,7 +88,7 @@ def submitter(client: Any, driver: Driver) -> Callable[[list[Task]], list[Any]]:
         # Dask answers a key that it has seen from memory, but only the store says what is done.
         keys = [f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}" for task in tasks]
         # It would take a large cluster's first tasks for data, and warn.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        with _configuring, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
             # Of messages that come within `fifo_timeout` of each other, it starts the last first.
             return list(client.map(perform, tasks, [driver] * len(tasks), key=keys, pure=False, fifo_timeout=0))
 
