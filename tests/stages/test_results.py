@@ -238,6 +238,13 @@ def test_the_last_meetings_of_an_even_ring_are_halved_and_miss_no_pair(rows, blo
     assert_array_equal(store.neighbors()["distance"], distances.ravel())
 
 
+@pytest.mark.parametrize("kind", [(True, False), (False, True), (True, True, True)])
+def test_no_meeting_is_halved_where_others_come_after_it(kind):
+    ring = [Span(x, 0, 9, True, True) for x in range(4)]
+    assert layout.opposites(ring) == {ring[0]: ring[2], ring[1]: ring[3]}
+    assert not layout.opposites([*ring, Span(4, 0, 9, *kind), Span(5, 0, 9, *kind)])
+
+
 def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):
     path = shared("corpora/reuters21578.parquet")
     store = lowbow.run(path, settings={"curves.sigma": 0.2, "corpus.label": "topics"})

@@ -196,10 +196,10 @@ def _ring(spans: list[Span]) -> list[Span]:
 
 
 def opposites(spans: list[Span]) -> dict[Span, Span]:
-    """For the first half of a ring of even size, the block that each meets last. It has at least two rows."""
-    ring = _ring(spans)
-    pairs = zip(ring, ring[len(ring) // 2 :], strict=False) if len(ring) % 2 == 0 else ()
-    return {span: other for span, other in pairs if len(other) > 1}
+    """If the blocks are one ring of even size: what each of its first half meets last, unless that is a single row."""
+    if len(spans) % 2 or _ring(spans) != spans:
+        return {}
+    return {span: other for span, other in zip(spans, spans[len(spans) // 2 :], strict=False) if len(other) > 1}
 
 
 def waves(spans: list[Span]) -> Iterator[Wave]:
