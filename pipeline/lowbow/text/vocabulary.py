@@ -110,7 +110,8 @@ def choose(
             f"of the {documents:,} documents that fit it. Lower min_df or raise max_df "
             "(an integer counts documents, a float is their share)."
         )
-    return Vocabulary(chosen["word"].chunk(0), chosen["document_frequency"].to_numpy(), documents)
+    [words] = chosen["word"].chunks  # `combine_chunks` would copy even one
+    return Vocabulary(words, chosen["document_frequency"].to_numpy(), documents)
 
 
 def _ranked(tables: list[pa.Table], most: int | None) -> pa.Table:
