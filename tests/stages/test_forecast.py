@@ -67,7 +67,8 @@ def test_a_workers_memory_for_the_vocabulary_is_that_of_a_share_and_the_chosen_w
 
     whole = memory({})
     cut_small(TEXT_BYTES=10_000, COUNTED_WORDS=5000)  # so that tokenizing a part is not the peak
-    assert whole > 3 * memory({}) > 9 * memory({"vocabulary.max_size": 100})
+    assert memory({}) == 90 * 100_000  # for each chosen word, as measured in docs/benchmarks.md
+    assert whole >= (140 + 40) * 100_000 > 18 * memory({"vocabulary.max_size": 100})
 
 
 def typical(job):
