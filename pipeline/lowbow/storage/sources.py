@@ -50,9 +50,14 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     known = records.read(store / NOTE) or {}
     entries, schemas = known.get("files", {}), [_schema(x) for x in known.get("schemas", [])]
 
+    def remembered(path: str, stamp: Stamp) -> Record | None:
+        """The note's entry, unless the file has changed since."""
+        entry = entries.get(path)
+        return entry if entry and Stamp(*entry["stamp"]) == stamp else None
+
     def is_parquet(path: Location, stamp: Stamp) -> bool:
-        entry = entries.get(str(path.absolute()))
-        return not entry.get("layout") if entry and Stamp(*entry["stamp"]) == stamp else parquet.starts_so(path)
+        entry = remembered(str(path.absolute()), stamp)
+        return not entry.get("layout") if entry else parquet.starts_so(path)
 
     root, stamps, kinds = list_files(corpus, is_parquet)
     requests = formats.requests(kinds, decoding)
@@ -60,7 +65,7 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
 
     found = {}
     for name, stamp in stamps.items():
-        if (entry := entries.get(f"{absolute}/{name}")) and Stamp(*entry["stamp"]) == stamp:
+        if entry := remembered(f"{absolute}/{name}", stamp):
             layout, schema = entry.get("layout", {}), schemas[entry["schema"]]
             if layout.get("request", {}) == requests[name] and entry.get("text") == text:
                 found[name] = Source(root / name, name, stamp, entry["digest"], schema, text, entry["groups"], layout)
