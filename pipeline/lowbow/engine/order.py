@@ -3,6 +3,7 @@
 from collections import defaultdict
 from heapq import heappop, heappush
 
+from lowbow.engine.inputs import Needs
 from lowbow.engine.task import Task
 
 
@@ -13,9 +14,9 @@ class Backlog:
         self._tasks, self.unfinished = tasks, len(tasks)
         self._numbers = {task.part.key: number for number, task in enumerate(tasks)}
         self._readers: dict[str, list[int]] = defaultdict(list)
-        self._waits = []
+        self._waits, parts = [], Needs()
         for number, task in enumerate(tasks):
-            needs = task.needs().keys() & self._numbers.keys()
+            needs = parts.among(task.inputs).keys() & self._numbers.keys()
             self._waits.append(len(needs))
             for key in needs:
                 self._readers[key].append(number)

@@ -3,17 +3,18 @@
 import os
 import platform
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec
 
 import pyarrow as pa
 
+from lowbow.engine.inputs import Needs, Spelling
 from lowbow.errors import LowbowError
 from lowbow.storage import records, runs
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, fetch_receipts
-from lowbow.storage.records import Record, digest
+from lowbow.storage.records import Record, digest_of_text
 from lowbow.version import __version__
 
 Inputs = ParamSpec("Inputs")
@@ -26,16 +27,8 @@ class Task:
     inputs: tuple[Any, ...]
 
     def needs(self) -> dict[str, Part]:
-        """The parts among its inputs, by key. Those that lie least deep in them come first."""
-        parts, rest = {}, list(self.inputs)
-        for value in rest:
-            if isinstance(value, Part):
-                parts[value.key] = value
-            elif isinstance(value, (list, tuple)):
-                rest += value
-            elif not isinstance(value, (int, str, dict)) and is_dataclass(value):
-                rest += vars(value).values()
-        return parts
+        """The parts among its inputs, by key."""
+        return Needs().among(self.inputs)
 
 
 @dataclass(frozen=True)
@@ -56,9 +49,9 @@ class Stage:
         The key is a digest of the inputs. A dataclass among them adds only the fields that it compares, so a
         path or a file's name can go along without becoming part of the key.
         """
-        assert not named, "inputs go by position, so that a key has one spelling"
-        key = digest([self.name, self.version, function.__name__, inputs])
-        return Task(Part(root, self.name, key), function, inputs)
+        tasks = Tasks(self, root)
+        tasks.add(function, *inputs, **named)
+        return tasks[0]
 
 
 class Tasks(list[Task]):
@@ -66,11 +59,15 @@ class Tasks(list[Task]):
 
     def __init__(self, stage: Stage, root: Location) -> None:
         self._stage, self._root = stage, root
+        self._spelling = Spelling()
 
     def add(
         self, function: Callable[Concatenate[Draft, Inputs], Record], *inputs: Inputs.args, **named: Inputs.kwargs
     ) -> Part:
-        self.append(self._stage.task(self._root, function, *inputs, **named))
+        assert not named, "inputs go by position, so that a key has one spelling"
+        stage = self._stage
+        key = digest_of_text(self._spelling.of([stage.name, stage.version, function.__name__, inputs]))
+        self.append(Task(Part(self._root, stage.name, key), function, inputs))
         return self[-1].part
 
 

@@ -215,7 +215,7 @@ def waves(spans: list[Span]) -> Iterator[Wave]:
     for index, span in enumerate(ring):
         # Half of a ring: the other half meets this block from its own side.
         reach = (len(ring) + 1) // 2 + (len(ring) % 2 == 0 and index < len(ring) // 2)
-        partners[span] = [ring[(index + step) % len(ring)] for step in range(reach)] + passive
+        partners[span] = (ring[index:] + ring[:index])[:reach] + passive
     for span in spans:
         if span.asks and span not in partners:
             partners[span] = ([] if span.offers else ring) + (new_offers if span.settled else passive)

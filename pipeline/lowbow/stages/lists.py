@@ -76,15 +76,17 @@ def plan_meetings(
     tasks: Tasks, lists: Lists, waves: Iterable[Wave], width: int, meeting: Callable[[Found, list[Found]], list[Part]]
 ) -> Lists:
     """Each wave starts from the lists that those before it left. Lists in many parts are merged between waves."""
+    silent: dict[int, Found] = {}  # blocks go by number here, as there may be millions of meetings
     for wave in waves:
-        lists = _merged(tasks, lists, width, sizes.FAN_IN // 2)
-        parts = {span: list(found.parts or ()) for span, found in lists.items()}
+        asking = {span.number: found for span, found in _merged(tasks, lists, width, sizes.FAN_IN // 2).items()}
+        parts = {number: list(found.parts or ()) for number, found in asking.items()}
         for span, others in wave:
-            partners = [lists[other] if span.offers and other.asks else Found(other, None) for other in others]
-            planned = meeting(lists[span], partners)
-            for touched in {span, *(partner.span for partner in partners if partner.parts is not None)}:
-                parts[touched] += planned
-        lists = {span: Found(span, tuple(some)) for span, some in parts.items()}
+            served = asking if span.offers else {}
+            silent |= {x.number: Found(x, None) for x in others if x.number not in served and x.number not in silent}
+            planned = meeting(asking[span.number], [served.get(x.number) or silent[x.number] for x in others])
+            for number in {span.number, *(x.number for x in others if x.number in served)}:
+                parts[number] += planned
+        lists = {found.span: Found(found.span, tuple(parts[number])) for number, found in asking.items()}
     return lists
 
 

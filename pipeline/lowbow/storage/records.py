@@ -16,6 +16,8 @@ from lowbow.storage.files import Location
 
 Record = dict[str, Any]
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON can hold it. A dataclass gives only the fields that it compares."""
@@ -27,20 +29,30 @@ def plain(value: Any) -> Any:
         return {name: item if isinstance(item, (str, int)) else plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [item if isinstance(item, (str, int)) else plain(item) for item in value]
-    return {name: plain(getattr(value, name)) for name in _compared(value.__class__)}
+    return {name: plain(getattr(value, name)) for name in compared(value.__class__)}
 
 
 @cache
-def _compared(kind: Any) -> list[str]:
+def compared(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind) if field.compare]
 
 
+def spell(value: Any) -> str:
+    """The one text that a digest is taken of."""
+    return _CANONICAL.encode(plain(value))
+
+
 def digest(value: Any) -> str:
-    return _checksum(plain(value))
+    return digest_of_text(spell(value))
 
 
-def _checksum(value: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+def digest_of_text(text: str) -> str:
+    return xxhash.xxh3_128_hexdigest(text.encode())
+
+
+def _checksum(record: Record) -> str:
+    """The digest of one that is plain already."""
+    return digest_of_text(_CANONICAL.encode(record))
 
 
 def now() -> str:
