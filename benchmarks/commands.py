@@ -1,8 +1,9 @@
-"""Whole commands, from a Parquet file to stored results, beside the peers' whole scripts, on two cores.
+"""Whole commands, from a corpus to stored results, beside the peers' whole scripts, on two cores.
 
 python benchmarks/commands.py [NAME] [ROUNDS]
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -44,6 +45,16 @@ def news() -> tuple[str, Contenders]:
     corpus = corpora.path("20 Newsgroups")
     ours = {"lowbow --workers 2": lowbow(corpus, "--workers", 2), "lowbow": lowbow(corpus)}
     return "20 Newsgroups (lowbow also evaluates)", peers(corpus) | ours
+
+
+def folder(step: int) -> tuple[str, Contenders]:
+    """As 20 Newsgroups is published: a numbered file for each message, in the folder of its group."""
+    rows, corpus = corpora.table("20 Newsgroups").to_pylist()[::step], Path(f"folder-{step}")
+    for number, row in enumerate(rows):
+        (corpus / row["label"]).mkdir(parents=True, exist_ok=True)
+        (corpus / row["label"] / str(number)).write_text(row["text"])
+    os.sync()  # or the run's first fsync would wait for the corpus
+    return f"{len(rows):,} messages as files (lowbow also evaluates)", peers(corpus) | {"lowbow": lowbow(corpus)}
 
 
 def small() -> tuple[str, Contenders]:
@@ -93,6 +104,8 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
     "news": news,
     "small": small,
     "together": together,
+    "files": partial(folder, 1),
+    "few-files": partial(folder, 9),
     "k-100": partial(together, 100),
     "k-1000": partial(together, 1000),
     "bigrams": bigrams,

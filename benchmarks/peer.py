@@ -1,9 +1,10 @@
-"""The script that a user would write instead: tf-idf and each document's nearest, from Parquet to Parquet.
+"""The script that a user would write instead: tf-idf and each document's nearest, from Parquet or text files.
 
 python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K SHORTEST_NGRAM LONGEST_NGRAM {word,char}
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +13,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 
 def main(library: str, corpus: str, out: str, threads: int, k: int, ngram: tuple[int, int], kind: str) -> None:
-    table = pq.read_table(corpus, columns=["id", "text"])
+    if Path(corpus).is_dir():
+        paths = sorted(Path(corpus).glob("*/*"))
+        table = pa.table({"id": list(map(str, paths)), "text": [path.read_text() for path in paths]})
+    else:
+        table = pq.read_table(corpus, columns=["id", "text"])
     pattern = r"[^\W_]+" if kind == "word" else None  # lowbow's words
     vectorizer = TfidfVectorizer(min_df=2, analyzer=kind, token_pattern=pattern, ngram_range=ngram, dtype=np.float32)
     tfidf = vectorizer.fit_transform(table["text"].to_pylist())

@@ -58,9 +58,10 @@ def test_a_terminal_gets_bars(news):
     assert b"3/3" in screen
 
 
-def test_a_small_job_runs_in_threads_and_a_large_one_starts_workers(news, monkeypatch):
+@pytest.mark.parametrize(("limit", "value"), [("SMALL_ROWS", 100), ("SMALL_FILES", 0)])
+def test_a_small_job_runs_in_threads_and_a_large_one_starts_workers(news, limit, value, monkeypatch):
     assert "thread" in invoke(f"run {news} --store small").stderr
-    monkeypatch.setattr(clusters, "SMALL_ROWS", 100)
+    monkeypatch.setattr(clusters, limit, value)
     assert "Dask worker" in invoke(f"run {news} --store large").stderr
     assert "Dask worker" not in invoke(f"run {news} --store large").stderr  # there is nothing to do
     assert tables(lowbow.open_store("small")) == tables(lowbow.open_store("large"))

@@ -4,7 +4,9 @@ import gzip
 import io
 import json
 import lzma
+import os
 import shutil
+import sys
 import tomllib
 from pathlib import Path
 
@@ -18,7 +20,10 @@ from hypothesis import strategies as st
 import lowbow
 from corpus import command, messages, run, tables, worked, write
 from lowbow import InputError
-from lowbow.storage import columns, decoding, delimited, sources
+from lowbow.api.running import inspect
+from lowbow.job.loading import load_job
+from lowbow.stages import corpus
+from lowbow.storage import columns, decoding, delimited, formats, rows, sources
 from lowbow.storage.formats import Decoding
 from lowbow.storage.rows import Extent, read_rows
 
@@ -39,7 +44,8 @@ def read(name, content, **settings):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     [x] = sources.find_sources(Path(name), Path("none"), False, Decoding(**settings))
     found = columns.resolve([x], {"text": "text", "id": None, "label": None, "split": None})
-    batches = read_rows([Extent(x.path, x.stamp, x.schema, x.layout, "", (0, 1), 0, *found.of(x))], found.types, False)
+    extent = Extent(x.root, x.name, x.stamp, x.schema, x.layout, "", (0, 1), 0, *found.of(x))
+    batches = read_rows([extent], found.types, False)
     rows = [[row.get(role) for role in ("id", "text", "label")] for batch in batches for row in batch.to_pylist()]
     assert len(rows) == x.rows
     return rows
@@ -207,6 +213,47 @@ def test_a_folder_of_text_files_is_labelled_by_its_subfolders(split):
     assert labels[moved.name] == "fish" != rows[0]["label"]
 
 
+def documents(texts):
+    for name, text in texts.items():
+        Path("docs", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("docs", name).write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+    found = inspect(load_job("docs", {}), remember=False)
+    [read] = corpus.assign(found.sources, [])
+    return list(
+        read_rows([corpus.extent_of(found.sources, found.columns, x) for x in read], found.columns.types, False)
+    )
+
+
+def test_text_files_of_any_length_are_read_whole_into_one_batch():
+    long = "né\r\n\ufeff" * formats._READ
+    texts = {"a/1": "", "a/2.txt": long, "b/3.txt.gz": long, "b/4.md": "x" * formats._READ, "top.txt": "a cat"}
+    [batch] = documents(texts)
+    assert batch.to_pydict() == {
+        "row": [0] * 5,
+        "text": [*texts.values()],
+        "id": [*texts],
+        "label": ["a", "a", "b", "b", None],
+        "member": [*range(5)],
+    }
+
+
+@pytest.mark.parametrize("name", ["2.txt", "2.txt.gz"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_text_file_is_refused_by_name_from_one_byte_past_the_limit(name, mark, monkeypatch):
+    limit = 2 * formats._READ - 1
+    for module in formats, rows:
+        monkeypatch.setattr(module, "LARGEST_TEXT", limit)
+    assert documents({"1.txt": "a", name: mark + "x" * limit, "3.txt": "c"})[0]["text"][1].as_py() == "x" * limit
+    with pytest.raises(InputError, match=rf"docs/{name}, row 0 .*more than {limit:,} bytes"):
+        documents({name: mark + "x" * (limit + 1)})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_text_file_whose_name_is_not_utf8_is_named_among_the_others():
+    with pytest.raises(InputError, match=r'docs/b.\.txt, row 0 .*"id" is not valid UTF-8'):
+        documents({"a.txt": "a", os.fsdecode(b"b\xe9.txt"): "b", "c.txt": "c"})
+
+
 def test_an_export_cannot_overwrite_or_join_a_corpus_of_tables():
     Path("in").mkdir()
     pd.DataFrame(messages(30)).to_csv("in/a.csv")
@@ -238,9 +285,9 @@ def test_an_export_cannot_overwrite_a_corpus_that_was_moved_copied_or_linked():
 @pytest.mark.parametrize("name", ["{side}.csv", "data/{side}-0.csv", "{side}/all.csv", "{side}/{label}/{id}.txt"])
 def test_the_names_of_files_and_folders_give_the_split(name):
     frame = pd.DataFrame(messages(60)).drop(columns="split").assign(side=["Train"] * 30 + ["val"] * 10 + ["test"] * 20)
-    for path, rows in frame.groupby([f"c/{name.format(**row)}" for row in frame.to_dict("records")]):
+    for path, some in frame.groupby([f"c/{name.format(**row)}" for row in frame.to_dict("records")]):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_text(rows.to_csv() if path.endswith("csv") else rows["text"].item())
+        Path(path).write_text(some.to_csv() if path.endswith("csv") else some["text"].item())
     scores = run("c")["evaluation"]
     assert [scores[key] for key in ("protocol", "train_size", "scored", "classes")] == ["split", 30, 20, 3]
 

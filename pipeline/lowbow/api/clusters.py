@@ -9,8 +9,11 @@ from lowbow.job.schema import ClusterSettings, Job, is_address
 from lowbow.storage.files import expanded
 from lowbow.storage.sources import Source
 
-SMALL_ROWS, SMALL_BYTES = 50_000, 200_000_000
-"""Up to both of these, threads finish before worker processes would have paid for their start."""
+SMALL_ROWS, SMALL_BYTES, SMALL_FILES = 50_000, 200_000_000, 10_000
+"""Up to all of these, threads finish before worker processes would have paid for their start.
+
+Reading a small file is all Python, which threads cannot share.
+"""
 
 
 def choose_workers(
@@ -26,7 +29,7 @@ def choose_workers(
         return batch.on_queue(request_of(cluster), driver)
     groups = [group for file in files for group in file.groups]
     large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
-    if processes and (cluster.workers or large):
+    if processes and (cluster.workers or large or len(files) > SMALL_FILES):
         return workers.in_processes(driver, cluster.workers, forking.PRELOAD)
     return workers.in_threads(driver, cluster.workers)
 

@@ -112,7 +112,9 @@ def _columns(job: Job) -> list[_Column]:
     batches = [
         batch
         for x in files
-        for batch in islice(formats.batches(x.path, x.stamp.size, x.schema, x.layout, range(1), usable), BATCHES)
+        for batch in islice(
+            formats.batches(x.root / x.name, x.stamp.size, x.schema, x.layout, range(1), usable), BATCHES
+        )
     ]
     for name in usable:
         texts = [x[name] for x in batches if "text" in roles[name] and not pa.types.is_null(x[name].type)]

@@ -116,7 +116,7 @@ def _units(index: int, source: Source) -> Iterator[Unit]:
 
 def extent_of(sources: list[Source], columns: Columns, unit: Unit) -> Extent:
     source, groups = sources[unit.file], (unit.start, unit.stop)
-    file = source.path.absolute(), source.stamp, source.schema if source.layout else None, source.layout
+    file = source.root, source.name, source.stamp, source.schema if source.layout else None, source.layout
     return Extent(*file, source.digest, groups, unit.first_row, *columns.of(source))
 
 

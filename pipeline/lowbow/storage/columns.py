@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -11,6 +11,9 @@ from lowbow.storage.sources import Source
 
 ROLES = ("text", "id", "label", "split")
 TEXT = pa.large_string()
+
+Roles = tuple[dict[str, str], dict[str, str | None]]
+"""By role: the columns inside one file, and the values that its folders give."""
 
 _NEEDS = {
     "text": "strings",
@@ -26,9 +29,14 @@ class Columns:
 
     names: dict[str, str]
     types: dict[str, pa.DataType]
+    _by_kind: dict[object, Roles] = field(default_factory=dict, compare=False)
 
-    def of(self, source: Source) -> tuple[dict[str, str], dict[str, str | None]]:
-        """By role: the columns inside one file, and the values that its folders give."""
+    def of(self, source: Source) -> Roles:
+        if (kind := source.kind) not in self._by_kind:
+            self._by_kind[kind] = self._look_up(source)
+        return self._by_kind[kind]
+
+    def _look_up(self, source: Source) -> Roles:
         inside, folders = {}, {}
         for role, wanted in self.names.items():
             name = _find(source, wanted, role)
@@ -41,8 +49,7 @@ class Columns:
 
 def resolve(sources: list[Source], wanted: Mapping[str, str | None]) -> Columns:
     """Check every file before any work. A role that is None is looked for by its own name; "" is turned off."""
-    # Files with the same columns in the same folder are alike.
-    kinds = {(id(source.schema), source.name.rpartition("/")[0]): source for source in reversed(sources)}
+    kinds = {source.kind: source for source in reversed(sources)}
     samples = sorted(kinds.values(), key=lambda source: source.name)
     names, types = {}, {}
     for role in ROLES:

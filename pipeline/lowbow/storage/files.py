@@ -53,6 +53,11 @@ def locate(text: "str | os.PathLike[str] | Url") -> Location:
     return Url("/".join(filter(None, rest.split("/"))))
 
 
+def prefix(folder: Location) -> str:
+    """What the paths of its files start with. For a small file, joining a `Path` costs as much as reading it."""
+    return str(folder / "x").removesuffix("x")
+
+
 def is_remote(place: Location) -> bool:
     """Whether every file there costs a request, whose answer takes far longer than a disk's."""
     return isinstance(place, Url)

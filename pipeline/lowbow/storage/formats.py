@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -20,6 +22,12 @@ ALONE = {**TABLES, ".txt": "delimited", ".json": "jsonl"}
 SPLITS = ("train", "test", "validation", "valid", "val", "dev")
 
 TEXTS = (".txt", ".text", ".md", ".rst", ".eml")
+
+Cells = dict[str, bytes | None]
+"""A document's one row."""
+
+_READ = 1 << 16
+"""Characters of a document at a time. Python makes room for all that it is asked for."""
 
 _NO_SUFFIX = re.compile(r"\.\d+|")
 _SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
@@ -87,10 +95,15 @@ def _text_file(path: Location, size: int, request: Record) -> TextFile:
     return TextFile(path, size, request["encoding"], request["replace_invalid"])
 
 
+@cache
+def _document_schema(*cells: str) -> pa.Schema:
+    return pa.schema((name, pa.large_binary()) for name in ("text", *cells))
+
+
 def describe_text(path: Location, size: int, request: Record) -> Description:
     file, layout = _text_file(path, size, request), {"request": request}
     if request["format"] == "document":
-        schema, rows, length = pa.schema((name, pa.large_binary()) for name in ("text", *request["cells"])), 1, size
+        schema, rows, length = _document_schema(*request["cells"]), 1, size
     elif request["format"] == "jsonl":
         schema, rows, length = jsonlines.describe(file)
     else:
@@ -104,15 +117,19 @@ def batches(
 ) -> Iterator[pa.RecordBatch]:
     if not layout:
         return parquet.batches(path, size, groups, columns)
-    request = layout["request"]
-    file = _text_file(path, size, request)
-    if request["format"] == "jsonl":
+    if cells := read_document(path, size, layout):
+        return iter([pa.RecordBatch.from_pylist([cells], schema)])
+    file = _text_file(path, size, layout["request"])
+    if layout["request"]["format"] == "jsonl":
         return jsonlines.batches(file, schema, columns)
-    if request["format"] == "delimited":
-        return delimited.batches(file, layout, schema, columns)
-    with file.opened() as opened:  # one character too many is enough to be refused
-        cells = {**request["cells"], "text": opened.read(LARGEST_TEXT + 1).removeprefix("\ufeff")}
-    arrays = {
-        name: pa.array([x and x.encode(errors="surrogateescape")], pa.large_binary()) for name, x in cells.items()
-    }
-    return iter([pa.record_batch(arrays)])
+    return delimited.batches(file, layout, schema, columns)
+
+
+def read_document(path: Location, size: int, layout: Record) -> Cells | None:
+    """None for a table."""
+    if not layout or (request := layout["request"])["format"] != "document":
+        return None
+    with _text_file(path, size, request).opened() as file:  # a little too much is enough to be refused
+        text = "".join(islice(iter(partial(file.read, _READ), ""), LARGEST_TEXT // _READ + 2))
+    cells = {**request["cells"], "text": text.removeprefix("\ufeff")}
+    return {name: x and x.encode(errors="surrogateescape") for name, x in cells.items()}

@@ -15,7 +15,7 @@ from lowbow.errors import InputError, listing
 from lowbow.storage import files, folder, formats, parquet, s3
 from lowbow.storage.decoding import inner_suffix
 from lowbow.storage.files import Location
-from lowbow.storage.stamps import Stamp, stamp_of
+from lowbow.storage.stamps import Stamp, stamp_if_file, stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -114,12 +114,11 @@ def _folders(name: str) -> list[str]:
 
 
 def _on_disk(root: Path, pattern: str) -> Mapping[str, Stamp | None] | None:
-    """What is no regular file, such as a broken link, has no stamp."""
     if not root.exists():
         return None
     matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
-    paths = {name: root / name for match in matches for name in _expand(root, Path(match))}
-    return {name: stamp_of(path) if path.is_file() else None for name, path in paths.items()}
+    prefix = files.prefix(root)
+    return {name: stamp_if_file(prefix + name) for match in matches for name in _expand(root, Path(match))}
 
 
 def _skipped(root: Path, name: Path) -> bool:

@@ -75,11 +75,13 @@ def numbers(root: Location) -> list[int]:
 
 def read(root: Location, number: int | None) -> Manifest | None:
     """None if there is no sound copy."""
-    for path in copies(root, number) if number else ():
-        if record := records.read(path):
-            folder.check_format(record["format"], path)
-            return Manifest(**record)
-    return None
+    return next(filter(None, map(_read_copy, copies(root, number) if number else ())), None)
+
+
+def _read_copy(path: Location) -> Manifest | None:
+    if record := records.read(path):
+        folder.check_format(record["format"], path)
+    return Manifest(**record) if record else None
 
 
 def history(root: Location) -> Iterator[Manifest]:
@@ -116,9 +118,10 @@ def mend(root: Location) -> int:
         len(known) if files.exists(mark_path(root)) else 2
     )  # whole results: the newest, and the one that it is compared with
     for number in known:
-        if manifest := read(root, number):
-            for path in copies(root, number):
-                if not records.read(path):
+        found = {path: _read_copy(path) for path in copies(root, number)}
+        if manifest := next(filter(None, found.values()), None):
+            for path, copy in found.items():
+                if not copy:
                     records.overwrite(path, vars(manifest))
                     mended += 1
             most -= manifest.reaches(STAGES[-1])
@@ -133,12 +136,12 @@ def mend(root: Location) -> int:
 
 
 def commit(root: Location, manifest: Manifest) -> None:
-    path, spare = copies(root, manifest.number)
-    if not records.create(path, vars(manifest)):
+    (path, spare), content = copies(root, manifest.number), records.encode(vars(manifest))
+    if not files.create(path, content):
         raise StoreBusyError(
             f"Another run committed a result to {root} while this one worked. Run again: finished tasks are kept."
         )
-    records.create(spare, vars(manifest))
+    files.create(spare, content)
 
 
 def remove(root: Location, number: int) -> None:

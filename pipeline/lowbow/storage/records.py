@@ -25,10 +25,10 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
-    if isinstance(value, (dict, Mapping)):  # the first is the quicker test
-        return {name: item if isinstance(item, (str, int)) else plain(item) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [item if isinstance(item, (str, int)) else plain(item) for item in value]
+    if isinstance(value, (dict, Mapping)):  # the first is the quicker test
+        return {name: item if isinstance(item, (str, int)) else plain(item) for name, item in value.items()}
     return {name: plain(getattr(value, name)) for name in compared(value.__class__)}
 
 
@@ -61,11 +61,11 @@ def now() -> str:
 
 def create(path: Location, record: Record) -> bool:
     """Publish a record, unless another is there: then False."""
-    return files.create(path, _encode(record))
+    return files.create(path, encode(record))
 
 
 def overwrite(path: Location, record: Record) -> None:
-    files.overwrite(path, _encode(record))
+    files.overwrite(path, encode(record))
 
 
 def read(path: Location) -> Record | None:
@@ -82,6 +82,6 @@ def numbers(folder: Location) -> list[int]:
     return sorted((int(x[:-5]) for x in files.names(folder) if re.fullmatch(r"[1-9][0-9]*\.json", x)), reverse=True)
 
 
-def _encode(record: Record) -> bytes:
+def encode(record: Record) -> bytes:
     record = plain(record)
     return json.dumps({**record, "checksum": _checksum(record)}).encode()

@@ -1,6 +1,6 @@
 """The one way in for a corpus's rows: checked, and cast to the types that the rest of lowbow expects."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -16,6 +16,7 @@ from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
 from lowbow.storage.files import Location
+from lowbow.storage.formats import Cells
 from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS, WHOLE_BYTES
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched
@@ -26,7 +27,8 @@ from lowbow.storage.waiting import ahead
 class Extent:
     """Consecutive row groups of one file."""
 
-    path: Location = field(compare=False)
+    root: Location = field(compare=False)
+    name: str = field(compare=False)
     stamp: Stamp = field(compare=False)
     schema: pa.Schema | None = field(compare=False)
     layout: Record = field(compare=False)
@@ -36,6 +38,10 @@ class Extent:
     columns: dict[str, str]  # by role
     constants: dict[str, str | None]  # by role: the values that folders give
 
+    @property
+    def path(self) -> Location:
+        return self.root / self.name
+
 
 class _Piece(NamedTuple):
     """Rows as their file has them."""
@@ -43,7 +49,11 @@ class _Piece(NamedTuple):
     member: int
     extent: Extent
     first_row: int
-    batch: pa.RecordBatch
+    rows: pa.RecordBatch | list[Cells]  # a batch of its own would cost a document more than reading it
+
+    def kind(self) -> tuple[object, ...]:
+        schema = self.extent.schema if isinstance(self.rows, list) else self.rows.schema
+        return type(self.rows), schema, self.extent.columns, self.extent.constants
 
 
 def read_rows(
@@ -54,7 +64,7 @@ def read_rows(
     Converting a batch takes longer than reading a small file, so short ones that are alike are joined first.
     """
     for some in batched(_pieces(extents)):
-        for _, alike in groupby(some, lambda x: (x.batch.schema, x.extent.columns, x.extent.constants)):
+        for _, alike in groupby(some, _Piece.kind):
             yield from _together_or_apart(list(alike), types, replace_invalid)
 
 
@@ -64,15 +74,22 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     def fetch(extent: Extent) -> Location:
         return fetched(extent.path, extent.stamp, WHOLE_BYTES)
 
-    paths = ahead(extents[0].path, fetch, extents, files.REQUESTS) if extents else ()
+    paths = ahead(extents[0].root, fetch, extents, files.REQUESTS) if extents else ()
     for member, (extent, path) in enumerate(zip(extents, paths, strict=True)):
-        row, file = extent.first_row, (path, extent.stamp.size, extent.schema, extent.layout)
+        row = extent.first_row
         with _unless_changed(extent):
-            for batch in formats.batches(*file, range(*extent.groups), sorted(set(extent.columns.values()))):
-                share = max(batch.get_total_buffer_size(), len(batch) * BATCH_BYTES // BATCH_ROWS)
-                yield share, _Piece(member, extent, row, batch)
-                row += len(batch)
+            for size, rows in _read(extent, path):
+                yield max(size, len(rows) * BATCH_BYTES // BATCH_ROWS), _Piece(member, extent, row, rows)
+                row += len(rows)
         check_unchanged(path, extent.stamp)
+
+
+def _read(extent: Extent, path: Location) -> Iterable[tuple[int, pa.RecordBatch | list[Cells]]]:
+    """With their bytes."""
+    if cells := formats.read_document(path, extent.stamp.size, extent.layout):
+        return [(len(cells["text"] or b""), [cells])]
+    file, columns = (path, extent.stamp.size, extent.schema, extent.layout), sorted(set(extent.columns.values()))
+    return ((x.get_total_buffer_size(), x) for x in formats.batches(*file, range(*extent.groups), columns))
 
 
 @contextmanager
@@ -98,9 +115,11 @@ def _together_or_apart(pieces: list[_Piece], types: dict[str, pa.DataType], repl
 
 
 def _converted(pieces: list[_Piece], types: dict[str, pa.DataType], replace_invalid: bool) -> pa.RecordBatch:
-    (_, extent, first_row, batch), lengths = pieces[0], np.array([len(x.batch) for x in pieces], np.int64)
-    if len(pieces) > 1:
-        batch = pa.concat_batches([x.batch for x in pieces])
+    (_, extent, first_row, batch), lengths = pieces[0], np.array([len(x.rows) for x in pieces], np.int64)
+    if isinstance(batch, list):
+        batch = pa.RecordBatch.from_pylist([cells for x in pieces for cells in x.rows], extent.schema)
+    elif len(pieces) > 1:
+        batch = pa.concat_batches([x.rows for x in pieces])
     rows = spans(np.array([x.first_row for x in pieces]), lengths)
     columns = {"row": pa.array(rows)}
     for role, kind in types.items():

@@ -12,7 +12,7 @@ import xxhash
 from lowbow.errors import InputError
 from lowbow.storage import files, formats, parquet, records, s3
 from lowbow.storage.files import Location
-from lowbow.storage.formats import Decoding
+from lowbow.storage.formats import Decoding, Description
 from lowbow.storage.listing import list_files
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched, stamp_of
@@ -23,8 +23,9 @@ NOTE = "sources.json"
 
 @dataclass(frozen=True)
 class Source:
-    path: Location
-    name: str  # below the corpus's root
+    root: Location  # the corpus's folder, absolute
+    name: str  # below that
+    path: str  # for messages: from the corpus as it was given
     stamp: Stamp
     digest: str
     schema: pa.Schema
@@ -36,6 +37,11 @@ class Source:
     @property
     def rows(self) -> int:
         return sum(rows for rows, _ in self.groups)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """The same for files with the same columns, and the same values from their folders and names."""
+        return id(self.schema), self.name.rpartition("/")[0], *self.implied.items()
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -62,17 +68,20 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     root, stamps, kinds = list_files(corpus, is_parquet)
     requests = formats.requests(kinds, decoding)
     absolute, text = root.absolute(), decoding.text
+    given, noted = files.prefix(root), files.prefix(absolute)
 
     found = {}
     for name, stamp in stamps.items():
-        if entry := remembered(f"{absolute}/{name}", stamp):
-            layout, schema = entry.get("layout", {}), schemas[entry["schema"]]
+        if entry := remembered(noted + name, stamp):
+            layout = entry.get("layout", {})
             if layout.get("request", {}) == requests[name] and entry.get("text") == text:
-                found[name] = Source(root / name, name, stamp, entry["digest"], schema, text, entry["groups"], layout)
+                contents = entry["digest"], schemas[entry["schema"]], text, entry["groups"], layout
+                found[name] = Source(absolute, name, given + name, stamp, *contents)
     new = [name for name in stamps if name not in found]
 
     def describe(name: str) -> Source:
-        return _describe(root / name, name, stamps[name], requests[name], text)
+        digest, (schema, groups, layout) = _describe(root / name, stamps[name], requests[name], text)
+        return Source(absolute, name, given + name, stamps[name], digest, schema, text, groups, layout)
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
     slow = [name for name in new if stamps[name].size > 1 << 20 or files.is_remote(root)]
@@ -90,8 +99,9 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
 def note_sources(sources: list[Source], store: Location) -> None:
     schemas = {id(source.schema): source.schema for source in sources}
     numbers = {identity: number for number, identity in enumerate(schemas)}
+    prefix = files.prefix(sources[0].root)
     entries = {
-        str(x.path.absolute()): {
+        prefix + x.name: {
             "stamp": x.stamp,
             "digest": x.digest,
             "schema": numbers[id(x.schema)],
@@ -114,7 +124,8 @@ def was_read(path: Location, store: Location) -> bool:
         return not {x["digest"] for x in entries}.isdisjoint(_digest(file, size, x) for x in layouts.values())
 
 
-def _describe(path: Location, name: str, stamp: Stamp, request: Record, text: str) -> Source:
+def _describe(path: Location, stamp: Stamp, request: Record, text: str) -> tuple[str, Description]:
+    """With its digest."""
     copy = fetched(path, stamp, s3.WHOLE_BYTES)
     try:
         if request:
@@ -125,7 +136,7 @@ def _describe(path: Location, name: str, stamp: Stamp, request: Record, text: st
             digest = _digest(file, stamp.size, layout)
     finally:
         check_unchanged(copy, stamp)  # or the digest would be remembered for other content
-    return Source(path, name, stamp, digest, _schema(_schema_text(schema)), text, groups, layout)
+    return digest, Description(_schema(_schema_text(schema)), groups, layout)
 
 
 def _digest(file: IO[bytes], size: int, layout: Record) -> str:

@@ -1,5 +1,8 @@
 """What changes when a file of the corpus does, and costs no reading."""
 
+import os
+from contextlib import suppress
+from stat import S_ISREG
 from typing import NamedTuple
 
 from lowbow.errors import LowbowError
@@ -19,7 +22,18 @@ def stamp_of(path: Location) -> Stamp:
                 return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
-        status = path.stat()
+        return _on_disk(path.stat())
+
+
+def stamp_if_file(path: str) -> Stamp | None:
+    """On a disk. What is no regular file, such as a broken link, has none."""
+    with suppress(OSError):
+        if S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+            return _on_disk(status)
+    return None
+
+
+def _on_disk(status: os.stat_result) -> Stamp:
     # The change time catches an edit that restores the modification time.
     return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
