@@ -136,7 +136,7 @@ def _expand(root: Path, match: Path) -> Iterator[str]:
 
 def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     """Links are followed, except back to a folder that we are in."""
-    if path.resolve() in above or _marked(path):
+    if (real := path.resolve()) in above or _marked(path):
         return
     try:
         entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
@@ -144,7 +144,7 @@ def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
         raise InputError(f"Cannot list {path}: {error.strerror}. Make it readable, or move it out.") from error
     for entry in entries:
         if entry.is_dir():
-            yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, path.resolve()))
+            yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
         else:
             yield prefix + entry.name
 

@@ -41,7 +41,7 @@ class Source:
     @property
     def kind(self) -> tuple[object, ...]:
         """The same for files with the same columns, and the same values from their folders and names."""
-        return id(self.schema), self.name.rpartition("/")[0], *self.implied.items()
+        return id(self.schema), self.name.rpartition("/")[0] if "=" in self.name else "", *self.implied.items()
 
     @property
     def partitions(self) -> dict[str, str | None]:
