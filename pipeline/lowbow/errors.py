@@ -34,3 +34,9 @@ def choices(wrong: object, right: Iterable[str]) -> str:
     names = list(right)
     close = get_close_matches(str(wrong).lower(), names, n=1, cutoff=0.7)
     return f'Did you mean "{close[0]}"?' if close else f"Use one of: {listing(names)}."
+
+
+def unreadable(path: object, error: Exception) -> InputError:
+    """For a file of the corpus."""
+    cause = getattr(error, "strerror", None) or error
+    return InputError(f"Cannot read {path}: {cause}. Restore it, or take it out of the corpus.")

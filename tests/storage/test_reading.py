@@ -14,6 +14,7 @@ import lowbow
 from corpus import messages, run, tables, worked, write
 from lowbow import InputError
 from lowbow.storage import files, parquet, rows, sources
+from lowbow.storage.formats import Decoding
 
 CLEAN = pa.table(messages(40))
 
@@ -84,6 +85,49 @@ def test_links_are_followed_but_not_in_circles(clean):
     Path("data/linked").symlink_to("../elsewhere")
     Path("data/loop").symlink_to(".")
     assert tables(lowbow.run("data")) == clean
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".txt"])
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (os.mkfifo, "is a pipe, a socket or a device"),
+        (lambda path: path.symlink_to("nowhere"), "No such file"),
+        (lambda path: path.symlink_to(path.name), "Too many levels"),
+    ],
+)
+def test_what_is_no_file_is_refused_only_if_its_name_is_of_the_corpus(suffix, make, message):
+    Path("data").mkdir()
+    write("data/a.parquet", CLEAN) if suffix == ".parquet" else Path("data/a.txt").write_text("a cat")
+    make(Path("data/b.log"))
+    assert [x.name for x in sources.find_sources(Path("data"), Path("none"), False, Decoding())] == [f"a{suffix}"]
+    make(Path(f"data/b{suffix}"))
+    with pytest.raises(InputError, match=rf"data/b\{suffix}.* {message}"):
+        lowbow.run("data")
+
+
+def test_a_folder_that_cannot_be_entered_is_named(monkeypatch):
+    write("data/a.parquet", CLEAN)
+    Path("data/locked").mkdir(0)
+    monkeypatch.chdir("data")
+    user = os.geteuid()
+    os.seteuid(user or 65534)  # root may enter any
+    try:
+        with pytest.raises(InputError, match=r"Cannot list locked: Permission denied\. Make it readable"):
+            sources.find_sources(Path(), Path("none"), False, Decoding())
+    finally:
+        os.seteuid(user)
+        Path("locked").rmdir()
+
+
+def test_many_new_files_are_announced_once(monkeypatch, caplog):
+    monkeypatch.setattr(sources, "SLOW_FILES", 1)
+    caplog.set_level("INFO", "lowbow")
+    for name in "ab":
+        write(f"data/{name}.parquet", {"text": ["a cat"]})
+    for _ in range(2):
+        run("data", until="tokens")
+    assert [x for x in caplog.messages if "Checking" in x] == ["Checking 2 new files, 0 MB."]
 
 
 def test_a_name_that_looks_like_a_glob(clean):

@@ -13,7 +13,7 @@ from corpus import messages, run, snapshot, tables, write
 from lowbow import InputError, StoreBusyError
 from lowbow.api import driving
 from lowbow.engine.journal import CancelledError, Journal
-from lowbow.storage import arrays, files, manifests, runs
+from lowbow.storage import arrays, files, manifests, records, runs
 from lowbow.storage.parts import Draft, Part
 
 
@@ -141,3 +141,18 @@ def test_a_table_written_in_pieces_reads_whole_or_as_numbers():
     draft.publish("test", 1, {})
     assert part.table("both") == table
     assert np.array_equal(part.numbers("both", ["b", "a"], np.int64), values[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        ((1, "é", None, 0.5), [1, "é", None, 0.5]),
+        ([float("inf")], ["inf"]),
+        (Part(Path(), "a", "b"), {"stage": "a", "key": "b"}),
+    ],
+)
+def test_a_record_is_strict_json_and_one_that_is_not_is_damaged(value, stored):
+    records.overwrite(path := Path("record.json"), {"value": value, "number": 1e300})
+    assert records.read(path) == {"value": stored, "number": 1e300}
+    path.write_text(path.read_text().replace("e+300", "e+900"))
+    assert records.read(path) is None

@@ -82,7 +82,7 @@ def plan(
     root: Location, parts: list[Part], reads: list[list[Unit]], sources: list[Source], keep_last: bool, classes: Classes
 ) -> Task:
     files = [[unit.file for unit in read] for read in reads]
-    return STAGE.task(root, catalog, parts, files, keep_last, classes, _Names([source.path for source in sources]))
+    return STAGE.task(root, catalog, parts, files, keep_last, classes, _Names([source.shown for source in sources]))
 
 
 def plan_again(root: Location, manifest: Manifest) -> Task | None:

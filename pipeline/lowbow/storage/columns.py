@@ -82,7 +82,7 @@ def _find(source: Source, wanted: str, role: str) -> str | None:
         ]
         if len(matches) > 1:
             raise InputError(
-                f'{source.path} has more than one column that could be "{wanted}": {listing(matches)}. '
+                f'{source.shown} has more than one column that could be "{wanted}": {listing(matches)}. '
                 f"Rename one, or set corpus.{role} to an exact name."
             )
         if matches:
@@ -91,7 +91,7 @@ def _find(source: Source, wanted: str, role: str) -> str | None:
 
 
 def _missing(source: Source, name: str, role: str, elsewhere: bool) -> InputError:
-    start = f'{source.path} has no column "{name}". It has: {listing([*source.schema.names, *source.partitions])}.'
+    start = f'{source.shown} has no column "{name}". It has: {listing([*source.schema.names, *source.partitions])}.'
     if elsewhere:
         return InputError(
             f"{start} Other files have it: add it to this one"
@@ -113,13 +113,13 @@ def _common_type(role: str, found: list[tuple[Source, str]]) -> pa.DataType:
         if kind is None:
             off = "" if role == "text" else ", or to false to do without"
             raise InputError(
-                f'Column "{name}" of {source.path} holds {stored}, and a {role} column needs {_NEEDS[role]}. '
+                f'Column "{name}" of {source.shown} holds {stored}, and a {role} column needs {_NEEDS[role]}. '
                 f"Set corpus.{role} to another column{off}."
             )
         unified = _unify(role, common, kind)
         if unified is None:
             raise InputError(
-                f'Column "{name}" holds {_spell(common)} in {witness.path} but {_spell(kind)} in {source.path}. '
+                f'Column "{name}" holds {_spell(common)} in {witness.shown} but {_spell(kind)} in {source.shown}. '
                 "Write it with one type in every file."
             )
         if unified != common:

@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 
-from lowbow.errors import InputError
+from lowbow.errors import InputError, unreadable
 from lowbow.storage import files, parquet
 from lowbow.storage.files import Location
 
@@ -50,8 +50,7 @@ class TextFile:
                 'Set corpus.encoding to the file\'s own, such as "cp1252" or "utf-16", or save it as UTF-8.'
             ) from None
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise InputError(f"Cannot read {self.path}: {cause}. Restore it, or take it out of the corpus.") from error
+            raise unreadable(self.path, error) from error
 
     def lines(self, file: IO[str]) -> Iterator[str]:
         """With their ends, and without a byte-order mark. Files that were joined have one at each seam."""

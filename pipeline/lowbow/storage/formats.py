@@ -97,6 +97,7 @@ def _text_file(path: Location, size: int, request: Record) -> TextFile:
 
 @cache
 def _document_schema(*cells: str) -> pa.Schema:
+    """One object for all documents."""
     return pa.schema((name, pa.large_binary()) for name in ("text", *cells))
 
 
@@ -117,19 +118,21 @@ def batches(
 ) -> Iterator[pa.RecordBatch]:
     if not layout:
         return parquet.batches(path, size, groups, columns)
-    if cells := read_document(path, size, layout):
-        return iter([pa.RecordBatch.from_pylist([cells], schema)])
+    if holds_document(layout):
+        return iter([pa.RecordBatch.from_pylist([read_document(path, size, layout)], schema)])
     file = _text_file(path, size, layout["request"])
     if layout["request"]["format"] == "jsonl":
         return jsonlines.batches(file, schema, columns)
     return delimited.batches(file, layout, schema, columns)
 
 
-def read_document(path: Location, size: int, layout: Record) -> Cells | None:
-    """None for a table."""
-    if not layout or (request := layout["request"])["format"] != "document":
-        return None
+def holds_document(layout: Record) -> bool:
+    return bool(layout) and layout["request"]["format"] == "document"
+
+
+def read_document(path: Location, size: int, layout: Record) -> Cells:
+    request = layout["request"]
     with _text_file(path, size, request).opened() as file:  # a little too much is enough to be refused
         text = "".join(islice(iter(partial(file.read, _READ), ""), LARGEST_TEXT // _READ + 2))
     cells = {**request["cells"], "text": text.removeprefix("\ufeff")}
-    return {name: x and x.encode(errors="surrogateescape") for name, x in cells.items()}
+    return {name: None if x is None else x.encode(errors="surrogateescape") for name, x in cells.items()}

@@ -10,8 +10,9 @@ from functools import reduce
 from itertools import compress, takewhile
 from operator import truediv
 from pathlib import Path
+from typing import NoReturn
 
-from lowbow.errors import InputError, listing
+from lowbow.errors import InputError, listing, unreadable
 from lowbow.storage import files, folder, formats, parquet, s3
 from lowbow.storage.decoding import inner_suffix
 from lowbow.storage.files import Location
@@ -37,12 +38,12 @@ def split_pattern(path: Location) -> tuple[Location, str]:
 
 
 def list_files(
-    corpus: Location, is_parquet: Callable[[Location, Stamp], bool]
+    corpus: Location, is_parquet: Callable[[Location, str, Stamp], bool]
 ) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
     """The corpus's root folder, its files below that in corpus order, and the format of each.
 
     A folder's files are its Parquet files. Without any they are its other tables, or its documents if those are more.
-    `is_parquet` is asked about those whose names do not say.
+    `is_parquet` is given the root, the name and the stamp of those whose names do not say.
     """
     if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
         return corpus.parent, {corpus.name: stamp_of(corpus)}, {corpus.name: formats.format_of(corpus)}
@@ -57,7 +58,7 @@ def list_files(
     named = set(filter(parquet.is_named_so, names))
     stamps = {name: stamp for name in names if (stamp := found[name]) and name not in named and name not in tables}
     unsure = [name for name, stamp in stamps.items() if stamp.size and inner_suffix(name) not in formats.TEXTS]
-    starting = compress(unsure, files.each(root, lambda name: is_parquet(root / name, stamps[name]), unsure))
+    starting = compress(unsure, files.each(root, lambda name: is_parquet(root, name, stamps[name]), unsure))
     kinds = dict.fromkeys(sorted([*named, *starting]), "parquet")
     documents = {name: "document" for name in names if formats.is_document(name)}
     texts = [name for name in documents if not _ABOUT.fullmatch(name)]
@@ -72,7 +73,18 @@ def list_files(
     if others:
         what = "Parquet" if "parquet" in kinds.values() else "tables" if kinds is tables else "text files"
         log.warning("Left out of %s, as they are not %s: %s.", corpus, what, listing(others, 5))
-    return root, {name: found[name] or stamp_of(root / name) for name in kinds}, kinds
+    return root, {name: found[name] or _refuse(root / name) for name in kinds}, kinds
+
+
+def _refuse(path: Location) -> NoReturn:
+    """What is no regular file. To read a pipe would be to wait for ever."""
+    try:
+        Path(str(path)).stat()
+    except OSError as error:
+        raise unreadable(path, error) from error
+    raise InputError(
+        f"{path} is a pipe, a socket or a device. Save its content as a file, or take it out of the corpus."
+    )
 
 
 def would_list(corpus: Location, path: Location) -> bool:
@@ -136,14 +148,15 @@ def _expand(root: Path, match: Path) -> Iterator[str]:
 
 def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     """Links are followed, except back to a folder that we are in."""
-    if (real := path.resolve()) in above or _marked(path):
-        return
     try:
+        if (real := path.resolve()) in above or _marked(path):
+            return
         entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error.strerror}. Make it readable, or move it out.") from error
     for entry in entries:
-        if entry.is_dir():
+        # `entry.is_dir` fails on a link that leads in a circle, or out of reach.
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
         else:
             yield prefix + entry.name

@@ -8,7 +8,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lowbow.errors import InputError
+from lowbow.errors import InputError, unreadable
 from lowbow.storage import files
 from lowbow.storage.files import Location
 
@@ -38,7 +38,7 @@ def reading(path: Location) -> Iterator[None]:
     try:
         yield
     except (PermissionError, FileNotFoundError) as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Restore it, or take it out of the corpus.") from error
+        raise unreadable(path, error) from error
     except MemoryError:
         raise
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:

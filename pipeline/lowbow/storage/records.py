@@ -16,7 +16,7 @@ from lowbow.storage.files import Location
 
 Record = dict[str, Any]
 
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False)
 
 
 def plain(value: Any) -> Any:
@@ -51,7 +51,7 @@ def digest_of_text(text: str) -> str:
 
 
 def _checksum(record: Record) -> str:
-    """The digest of one that is plain already."""
+    """The digest of one that is plain already. Any other is an error."""
     return digest_of_text(_CANONICAL.encode(record))
 
 
@@ -72,9 +72,9 @@ def read(path: Location) -> Record | None:
     """None if it is missing, or does not match its checksum."""
     try:
         record = json.loads(files.read(path))
+        return record if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record) else None
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
-    return record if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record) else None
 
 
 def numbers(folder: Location) -> list[int]:
@@ -83,5 +83,8 @@ def numbers(folder: Location) -> list[int]:
 
 
 def encode(record: Record) -> bytes:
-    record = plain(record)
-    return json.dumps({**record, "checksum": _checksum(record)}).encode()
+    try:  # most are plain already, and a copy of a large one would cost as much as the rest
+        checksum = _checksum(record)
+    except (TypeError, ValueError):
+        checksum = _checksum(record := plain(record))
+    return json.dumps({**record, "checksum": checksum}).encode()

@@ -1,6 +1,7 @@
 """Identify a corpus's files by content, reading only those that changed."""
 
 import base64
+import logging
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import IO
@@ -18,14 +19,19 @@ from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched, stamp_of
 from lowbow.threads import threaded_map
 
+log = logging.getLogger(__name__)
+
 NOTE = "sources.json"
+
+SLOW_FILES, SLOW_BYTES = 5000, 500_000_000
+"""To check more keeps the user waiting before any task can show progress."""
 
 
 @dataclass(frozen=True)
 class Source:
     root: Location  # the corpus's folder, absolute
     name: str  # below that
-    path: str  # for messages: from the corpus as it was given
+    shown: str  # its path in messages, from the corpus as it was given
     stamp: Stamp
     digest: str
     schema: pa.Schema
@@ -41,7 +47,8 @@ class Source:
     @property
     def kind(self) -> tuple[object, ...]:
         """The same for files with the same columns, and the same values from their folders and names."""
-        return id(self.schema), self.name.rpartition("/")[0] if "=" in self.name else "", *self.implied.items()
+        folder = self.name.rpartition("/")[0]
+        return id(self.schema), folder if "=" in folder else "", *self.implied.items()
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -56,28 +63,33 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     known = records.read(store / NOTE) or {}
     entries, schemas = known.get("files", {}), [_schema(x) for x in known.get("schemas", [])]
 
-    def remembered(path: str, stamp: Stamp) -> Record | None:
+    prefix_of = cache(lambda root: files.prefix(root.absolute()))
+
+    def remembered(root: Location, name: str, stamp: Stamp) -> Record | None:
         """The note's entry, unless the file has changed since."""
-        entry = entries.get(path)
+        entry = entries.get(prefix_of(root) + name)
         return entry if entry and Stamp(*entry["stamp"]) == stamp else None
 
-    def is_parquet(path: Location, stamp: Stamp) -> bool:
-        entry = remembered(str(path.absolute()), stamp)
-        return not entry.get("layout") if entry else parquet.starts_so(path)
+    def is_parquet(root: Location, name: str, stamp: Stamp) -> bool:
+        entry = remembered(root, name, stamp)
+        return not entry.get("layout") if entry else parquet.starts_so(root / name)
 
     root, stamps, kinds = list_files(corpus, is_parquet)
     requests = formats.requests(kinds, decoding)
-    absolute, text = root.absolute(), decoding.text
-    given, noted = files.prefix(root), files.prefix(absolute)
+    absolute, given, text = root.absolute(), files.prefix(root), decoding.text
 
     found = {}
     for name, stamp in stamps.items():
-        if entry := remembered(noted + name, stamp):
+        if entry := remembered(root, name, stamp):
             layout = entry.get("layout", {})
             if layout.get("request", {}) == requests[name] and entry.get("text") == text:
                 contents = entry["digest"], schemas[entry["schema"]], text, entry["groups"], layout
                 found[name] = Source(absolute, name, given + name, stamp, *contents)
     new = [name for name in stamps if name not in found]
+    if (size := sum(stamps[name].size for name in new)) > SLOW_BYTES or len(new) > SLOW_FILES:
+        log.info(
+            "Checking %s, %s MB.", "one new file" if len(new) == 1 else f"{len(new):,} new files", f"{size / 1e6:,.0f}"
+        )
 
     def describe(name: str) -> Source:
         digest, (schema, groups, layout) = _describe(root / name, stamps[name], requests[name], text)
@@ -136,7 +148,9 @@ def _describe(path: Location, stamp: Stamp, request: Record, text: str) -> tuple
             digest = _digest(file, stamp.size, layout)
     finally:
         check_unchanged(copy, stamp)  # or the digest would be remembered for other content
-    return digest, Description(_schema(_schema_text(schema)), groups, layout)
+    return digest, Description(
+        schema if formats.holds_document(layout) else _schema(_schema_text(schema)), groups, layout
+    )
 
 
 def _digest(file: IO[bytes], size: int, layout: Record) -> str:
