@@ -62,6 +62,11 @@ def tiny_files() -> None:
         write(f"{row:05}", texts[row : row + 1])
 
 
+def text_files() -> None:
+    for row, text in enumerate(generate(50_000).to_pylist()):
+        Path("corpus", f"{row:05}.txt").write_text(text)
+
+
 def one_row_group() -> None:
     texts = pa.chunked_array(generate(2000, length=2000, seed=part) for part in range(85))
     write("all", texts, row_group_size=len(texts), compression="none")
@@ -109,6 +114,7 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "bigrams-max-size": (lambda: documents(1_000_000), [*BIGRAMS, "--set", "vocabulary.max_size=500000"]),
     "characters": (lambda: documents(100_000), [*CHARACTERS, *CURVES]),
     "tiny-files": (tiny_files, []),
+    "text-files": (text_files, []),
     "one-row-group": (one_row_group, CURVES),
     "embeddings": (embeddings, []),
     "long-document": (long_document, []),
@@ -153,6 +159,8 @@ def measure(name: str) -> None:
     make()
     os.sync()  # or the run's first fsync would wait for the corpus
     report(name, *launch_compiled(*RUN, *options))
+    if make in (tiny_files, text_files):
+        report(f"{name}, with nothing to do", *launch(*RUN, fresh=False))
     if make is tiny_files:
         started = time.perf_counter()
         pq.read_table("corpus")

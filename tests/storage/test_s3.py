@@ -37,7 +37,7 @@ def put(url, columns, **options):
 
 
 def listed(corpus):
-    return list(list_files(locate(corpus), lambda root, name, _: parquet.starts_so(root / name))[1])
+    return list(list_files(locate(corpus), lambda root, names: [x for x in names if parquet.starts_so(root / x)])[1])
 
 
 def test_a_nightly_job_on_s3_gives_what_it_does_on_a_disk(bucket, monkeypatch):

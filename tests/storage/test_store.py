@@ -156,3 +156,14 @@ def test_a_record_is_strict_json_and_one_that_is_not_is_damaged(value, stored):
     assert records.read(path) == {"value": stored, "number": 1e300}
     path.write_text(path.read_text().replace("e+300", "e+900"))
     assert records.read(path) is None
+
+
+def test_each_file_is_read_in_turn_and_a_missing_one_is_its_readers_error(monkeypatch):
+    monkeypatch.setattr(files, "EXPECTED_FILES", 2)
+    for name in "abcde":
+        Path(name).write_text(name * 2)
+    read = []
+    assert files.each_file(Path(), lambda x: Path(x).read_text(), [*"edcba"]) == ["ee", "dd", "cc", "bb", "aa"]
+    with pytest.raises(FileNotFoundError):
+        files.each_file(Path(), lambda x: read.append(Path(x).read_text()), [*"axb"])
+    assert read == ["aa"]

@@ -1,10 +1,11 @@
 """The few things that lowbow does with files, alike on a disk and on S3."""
 
+import io
 import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeVar
@@ -24,6 +25,9 @@ UNFINISHED = ".lowbow-"
 
 REQUESTS = 8
 """To S3 at a time, from one call."""
+
+EXPECTED_FILES, EXPECTED_BYTES = 256, 64 << 10
+"""That a disk is told of at a time, and of each."""
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -66,6 +70,19 @@ def is_remote(place: Location) -> bool:
 def each(place: Location, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """`map`, for a function that waits on a request if `place` is on S3."""
     return threaded_map(function, items, REQUESTS if is_remote(place) else 1)
+
+
+def each_file(folder: Location, read: Callable[[str], Answer], names: Sequence[str]) -> list[Answer]:
+    """`each`, for a function that reads small files. A disk that is told of many at once fetches them far sooner."""
+    if isinstance(folder, Url) or not hasattr(os, "posix_fadvise"):
+        return each(folder, read, names)
+    answers, start = list[Answer](), prefix(folder)
+    for some in (names[first : first + EXPECTED_FILES] for first in range(0, len(names), EXPECTED_FILES)):
+        for name in some:
+            with suppress(OSError), io.FileIO(start + name) as file:  # `read` will say what is wrong
+                os.posix_fadvise(file.fileno(), 0, EXPECTED_BYTES, os.POSIX_FADV_WILLNEED)
+        answers += map(read, some)
+    return answers
 
 
 def exists(file: Location) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatch
 from functools import reduce
-from itertools import compress, takewhile
+from itertools import takewhile
 from operator import truediv
 from pathlib import Path
 from typing import NoReturn
@@ -38,12 +38,12 @@ def split_pattern(path: Location) -> tuple[Location, str]:
 
 
 def list_files(
-    corpus: Location, is_parquet: Callable[[Location, str, Stamp], bool]
+    corpus: Location, parquet_among: Callable[[Location, dict[str, Stamp]], list[str]]
 ) -> tuple[Location, dict[str, Stamp], dict[str, str]]:
     """The corpus's root folder, its files below that in corpus order, and the format of each.
 
     A folder's files are its Parquet files. Without any they are its other tables, or its documents if those are more.
-    `is_parquet` is given the root, the name and the stamp of those whose names do not say.
+    `parquet_among` is given the root, and the files whose names do not say.
     """
     if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
         return corpus.parent, {corpus.name: stamp_of(corpus)}, {corpus.name: formats.format_of(corpus)}
@@ -57,9 +57,8 @@ def list_files(
     tables = {name: formats.TABLES[inner_suffix(name)] for name in names if formats.is_table(name)}
     named = set(filter(parquet.is_named_so, names))
     stamps = {name: stamp for name in names if (stamp := found[name]) and name not in named and name not in tables}
-    unsure = [name for name, stamp in stamps.items() if stamp.size and inner_suffix(name) not in formats.TEXTS]
-    starting = compress(unsure, files.each(root, lambda name: is_parquet(root, name, stamps[name]), unsure))
-    kinds = dict.fromkeys(sorted([*named, *starting]), "parquet")
+    unsure = {name: stamp for name, stamp in stamps.items() if stamp.size and inner_suffix(name) not in formats.TEXTS}
+    kinds = dict.fromkeys(sorted([*named, *parquet_among(root, unsure)]), "parquet")
     documents = {name: "document" for name in names if formats.is_document(name)}
     texts = [name for name in documents if not _ABOUT.fullmatch(name)]
     kinds = kinds or (tables if tables and len(tables) >= len(texts) else documents)

@@ -4,6 +4,7 @@ import base64
 import logging
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import compress
 from typing import IO
 from urllib.parse import unquote
 
@@ -58,52 +59,60 @@ class Source:
         return named if "split" in map(str.casefold, named) else named | self.implied
 
 
+class _Note:
+    """What `note_sources` last wrote."""
+
+    def __init__(self, store: Location) -> None:
+        known = records.read(store / NOTE) or {}
+        self.files: dict[str, Record] = known.get("files", {})
+        self.schemas = [_schema(x) for x in known.get("schemas", [])]
+
+    def unchanged(self, root: Location, stamps: dict[str, Stamp]) -> dict[str, Record]:
+        """The entries of some files, by name."""
+        prefix = files.prefix(root.absolute())
+        entries = ((name, self.files.get(prefix + name)) for name in stamps)
+        return {name: entry for name, entry in entries if entry and Stamp(*entry["stamp"]) == stamps[name]}
+
+    def parquet_among(self, root: Location, stamps: dict[str, Stamp]) -> list[str]:
+        known = self.unchanged(root, stamps)
+        new = [name for name in stamps if name not in known]
+        starts = files.each_file(root, lambda name: parquet.starts_so(root / name), new)
+        return [*compress(new, starts), *(name for name, entry in known.items() if not entry.get("layout"))]
+
+
 def find_sources(corpus: Location, store: Location, remember: bool, decoding: Decoding) -> list[Source]:
     """Every file of the corpus, checked. `remember` saves the next run from reading them again."""
-    known = records.read(store / NOTE) or {}
-    entries, schemas = known.get("files", {}), [_schema(x) for x in known.get("schemas", [])]
-
-    prefix_of = cache(lambda root: files.prefix(root.absolute()))
-
-    def remembered(root: Location, name: str, stamp: Stamp) -> Record | None:
-        """The note's entry, unless the file has changed since."""
-        entry = entries.get(prefix_of(root) + name)
-        return entry if entry and Stamp(*entry["stamp"]) == stamp else None
-
-    def is_parquet(root: Location, name: str, stamp: Stamp) -> bool:
-        entry = remembered(root, name, stamp)
-        return not entry.get("layout") if entry else parquet.starts_so(root / name)
-
-    root, stamps, kinds = list_files(corpus, is_parquet)
+    note = _Note(store)
+    root, stamps, kinds = list_files(corpus, note.parquet_among)
     requests = formats.requests(kinds, decoding)
     absolute, given, text = root.absolute(), files.prefix(root), decoding.text
 
     found = {}
-    for name, stamp in stamps.items():
-        if entry := remembered(root, name, stamp):
-            layout = entry.get("layout", {})
-            if layout.get("request", {}) == requests[name] and entry.get("text") == text:
-                contents = entry["digest"], schemas[entry["schema"]], text, entry["groups"], layout
-                found[name] = Source(absolute, name, given + name, stamp, *contents)
+    for name, entry in note.unchanged(root, stamps).items():
+        layout = entry.get("layout", {})
+        if layout.get("request", {}) == requests[name] and entry.get("text") == text:
+            contents = entry["digest"], note.schemas[entry["schema"]], text, entry["groups"], layout
+            found[name] = Source(absolute, name, given + name, stamps[name], *contents)
     new = [name for name in stamps if name not in found]
     if (size := sum(stamps[name].size for name in new)) > SLOW_BYTES or len(new) > SLOW_FILES:
-        log.info(
-            "Checking %s, %s MB.", "one new file" if len(new) == 1 else f"{len(new):,} new files", f"{size / 1e6:,.0f}"
-        )
+        count = "one new file" if len(new) == 1 else f"{len(new):,} new files"
+        log.info("Checking %s, %s MB.", count, f"{size / 1e6:,.0f}")
 
     def describe(name: str) -> Source:
         digest, (schema, groups, layout) = _describe(root / name, stamps[name], requests[name], text)
         return Source(absolute, name, given + name, stamps[name], digest, schema, text, groups, layout)
 
     # On a disk, threads pay for themselves on large files only: a small one is all Python.
-    slow = [name for name in new if stamps[name].size > 1 << 20 or files.is_remote(root)]
-    found |= zip(slow, threaded_map(describe, slow, files.REQUESTS), strict=True)
-    sources = [found.get(name) or describe(name) for name in stamps]
+    large = [name for name in new if stamps[name].size > 1 << 20]
+    found |= zip(large, threaded_map(describe, large, files.REQUESTS), strict=True)
+    small = [name for name in new if name not in found]
+    found |= zip(small, files.each_file(root, describe, small), strict=True)
+    sources = [found[name] for name in stamps]
     if splits := formats.splits(kinds):
         sources = [replace(x, implied={"split": splits[x.name]}) for x in sources]
     if not any(source.rows for source in sources):
         raise InputError(f"{corpus} has no rows. Give a corpus with at least one document.")
-    if remember and (new or len(entries) != len(sources)):
+    if remember and (new or len(note.files) != len(sources)):
         note_sources(sources, store)
     return sources
 
@@ -128,7 +137,7 @@ def note_sources(sources: list[Source], store: Location) -> None:
 
 def was_read(path: Location, store: Location) -> bool:
     """Whether a file has the content of one in the store's corpus, wherever that lay."""
-    size, entries = stamp_of(path).size, (records.read(store / NOTE) or {}).get("files", {}).values()
+    size, entries = stamp_of(path).size, _Note(store).files.values()
     layouts = {records.digest(x.get("layout", {})): x.get("layout", {}) for x in entries if x["stamp"][0] == size}
     if not layouts:
         return False
