@@ -13,7 +13,7 @@ import pytest
 import lowbow
 from corpus import messages, run, tables, worked, write
 from lowbow import InputError
-from lowbow.storage import files, parquet, rows, sources
+from lowbow.storage import files, parquet, rows, sources, stamps
 from lowbow.storage.formats import Decoding
 
 CLEAN = pa.table(messages(40))
@@ -93,7 +93,6 @@ def test_links_are_followed_but_not_in_circles(clean):
     [
         (os.mkfifo, "is a pipe, a socket or a device"),
         (lambda path: path.symlink_to("nowhere"), "No such file"),
-        (lambda path: path.symlink_to(path.name), "Too many levels"),
     ],
 )
 def test_what_is_no_file_is_refused_only_if_its_name_is_of_the_corpus(suffix, make, message):
@@ -106,18 +105,31 @@ def test_what_is_no_file_is_refused_only_if_its_name_is_of_the_corpus(suffix, ma
         lowbow.run("data")
 
 
-def test_a_folder_that_cannot_be_entered_is_named(monkeypatch):
-    write("data/a.parquet", CLEAN)
-    Path("data/locked").mkdir(0)
+@pytest.mark.parametrize(
+    ("corpus", "message"),
+    [
+        ("locked", "Cannot list locked/inner: Permission denied"),
+        ("linked", "Cannot read linked/more: Permission denied"),
+        ("circle", "Cannot read circle/more: Too many levels"),
+    ],
+)
+def test_what_is_out_of_reach_is_named_and_never_left_out(corpus, message, monkeypatch):
+    for name in "locked", "linked", "circle":
+        write(f"data/{name}/a.parquet", CLEAN)
     monkeypatch.chdir("data")
+    Path("locked/inner").mkdir(0)
+    Path("linked/more").symlink_to("../locked/inner/more")
+    Path("circle/more").symlink_to("more")
     user = os.geteuid()
-    os.seteuid(user or 65534)  # root may enter any
+    os.seteuid(user or 65534)  # root may enter any folder
     try:
-        with pytest.raises(InputError, match=r"Cannot list locked: Permission denied\. Make it readable"):
-            sources.find_sources(Path(), Path("none"), False, Decoding())
+        with pytest.raises(InputError, match=message):
+            sources.find_sources(Path(corpus), Path("none"), False, Decoding())
+        with pytest.raises(InputError, match="Cannot read linked/more: Permission denied"):
+            stamps.stamp_if_file("linked/more")
     finally:
         os.seteuid(user)
-        Path("locked").rmdir()
+        Path("locked/inner").rmdir()
 
 
 def test_many_new_files_are_announced_once(monkeypatch, caplog):

@@ -77,10 +77,7 @@ def list_files(
 
 def _refuse(path: Location) -> NoReturn:
     """What is no regular file. To read a pipe would be to wait for ever."""
-    try:
-        Path(str(path)).stat()
-    except OSError as error:
-        raise unreadable(path, error) from error
+    stamp_of(path)  # fails if it is a broken link
     raise InputError(
         f"{path} is a pipe, a socket or a device. Save its content as a file, or take it out of the corpus."
     )
@@ -154,8 +151,11 @@ def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error.strerror}. Make it readable, or move it out.") from error
     for entry in entries:
-        # `entry.is_dir` fails on a link that leads in a circle, or out of reach.
-        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+        try:
+            is_folder = entry.is_dir()
+        except OSError as error:  # a link in a circle, or to what is out of reach
+            raise unreadable(Path(entry), error) from error
+        if is_folder:
             yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
         else:
             yield prefix + entry.name

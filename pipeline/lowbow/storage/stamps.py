@@ -1,11 +1,10 @@
 """What changes when a file of the corpus does, and costs no reading."""
 
 import os
-from contextlib import suppress
 from stat import S_ISREG
 from typing import NamedTuple
 
-from lowbow.errors import LowbowError
+from lowbow.errors import LowbowError, unreadable
 from lowbow.storage import parquet, s3
 from lowbow.storage.files import Location
 
@@ -27,10 +26,13 @@ def stamp_of(path: Location) -> Stamp:
 
 def stamp_if_file(path: str) -> Stamp | None:
     """On a disk. What is no regular file, such as a broken link, has none."""
-    with suppress(OSError):
-        if S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
-            return _on_disk(status)
-    return None
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except FileNotFoundError:
+        return None
+    except OSError as error:  # to leave it out could lose its documents
+        raise unreadable(path, error) from error
+    return _on_disk(status) if S_ISREG(status.st_mode) else None
 
 
 def _on_disk(status: os.stat_result) -> Stamp:
