@@ -28,8 +28,9 @@ def choose_workers(
     if cluster.kind != "local":
         return batch.on_queue(request_of(cluster), driver)
     groups = [group for file in files for group in file.groups]
-    large = sum(rows for rows, _ in groups) > SMALL_ROWS or sum(size for _, size in groups) > SMALL_BYTES
-    if processes and (cluster.workers or large or len(files) > SMALL_FILES):
+    rows, size = sum(rows for rows, _ in groups), sum(size for _, size in groups)
+    large = rows > SMALL_ROWS or size > SMALL_BYTES or len(files) > SMALL_FILES
+    if processes and (cluster.workers or large):
         return workers.in_processes(driver, cluster.workers, forking.PRELOAD)
     return workers.in_threads(driver, cluster.workers)
 

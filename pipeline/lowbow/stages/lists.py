@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -76,14 +77,14 @@ def plan_meetings(
     tasks: Tasks, lists: Lists, waves: Iterable[Wave], width: int, meeting: Callable[[Found, list[Found]], list[Part]]
 ) -> Lists:
     """Each wave starts from the lists that those before it left. Lists in many parts are merged between waves."""
-    silent: dict[int, Found] = {}  # blocks go by number here, as there may be millions of meetings
+    # There may be millions of meetings. So they share each `Found`, and look it up by its block's number.
+    silent = cache(partial(Found, parts=None))
     for wave in waves:
         asking = {span.number: found for span, found in _merged(tasks, lists, width, sizes.FAN_IN // 2).items()}
         parts = {number: list(found.parts or ()) for number, found in asking.items()}
         for span, others in wave:
             served = asking if span.offers else {}
-            silent |= {x.number: Found(x, None) for x in others if x.number not in served and x.number not in silent}
-            planned = meeting(asking[span.number], [served.get(x.number) or silent[x.number] for x in others])
+            planned = meeting(asking[span.number], [served.get(x.number) or silent(x) for x in others])
             for number in {span.number, *(x.number for x in others if x.number in served)}:
                 parts[number] += planned
         lists = {found.span: Found(found.span, tuple(parts[number])) for number, found in asking.items()}
