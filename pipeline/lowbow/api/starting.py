@@ -113,7 +113,7 @@ def _columns(job: Job) -> list[_Column]:
         batch
         for x in files
         for batch in islice(
-            formats.batches(x.root / x.name, x.stamp.size, x.schema, x.layout, range(1), usable), BATCHES
+            formats.batches(x.root / x.name, x.name, x.stamp.size, x.schema, x.layout, range(1), usable), BATCHES
         )
     ]
     for name in usable:

@@ -29,6 +29,8 @@ class Spelling:
         self._kept: list[Any] = []  # or a new object could take the identity of one that is gone
 
     def of(self, value: Any) -> str:
+        if value.__class__ is int:
+            return str(value)
         if isinstance(value, (list, tuple)):
             return f"[{','.join(self._each(value))}]"
         text = self._fields(value) if _holds_others(value.__class__) else spell(value)

@@ -26,6 +26,9 @@ UNFINISHED = ".lowbow-"
 REQUESTS = 8
 """To S3 at a time, from one call."""
 
+SMALL_BYTES = 1 << 20
+"""A file up to this size is read in one piece."""
+
 EXPECTED_FILES, EXPECTED_BYTES = 256, 64 << 10
 """That a disk is told of at a time, and of each."""
 
@@ -115,7 +118,12 @@ def read_start(file: Location, size: int) -> bytes:
 
 
 def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
-    return s3.opened(file, size) if isinstance(file, Url) else file.open("rb")
+    if isinstance(file, Url):
+        return s3.opened(file, size)
+    if size > SMALL_BYTES:
+        return file.open("rb")
+    with io.FileIO(file) as whole:
+        return io.BytesIO(whole.readall())
 
 
 def names(folder: Location) -> list[str]:

@@ -1,11 +1,10 @@
 """The kinds of file that a corpus can be made of, and their batches. A Parquet file has no request and no layout."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import islice
-from typing import NamedTuple
+from functools import partial
+from itertools import compress, islice
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from lowbow.errors import InputError
 from lowbow.storage import delimited, jsonlines, parquet
 from lowbow.storage.decoding import LARGEST_TEXT, TextFile, inner_suffix
 from lowbow.storage.files import Location
+from lowbow.storage.forms import Form, form_of
 from lowbow.storage.records import Record
 
 TABLES = {".csv": "delimited", ".tsv": "delimited", ".tab": "delimited", ".jsonl": "jsonl", ".ndjson": "jsonl"}
@@ -25,6 +25,12 @@ TEXTS = (".txt", ".text", ".md", ".rst", ".eml")
 
 Cells = dict[str, bytes | None]
 """A document's one row."""
+
+Groups = Sequence[Sequence[int]]
+"""The rows and bytes of each stretch of a file that can be read alone. In Parquet, the bytes of the text column."""
+
+Describer = Callable[[Location, int], tuple[Form, Groups]]
+"""Is given a file and its size."""
 
 _READ = 1 << 16
 """Characters of a document at a time. Python makes room for all that it is asked for."""
@@ -40,12 +46,6 @@ class Decoding:
     text: str = "text"
     encoding: str = "utf-8"
     replace_invalid: bool = False
-
-
-class Description(NamedTuple):
-    schema: pa.Schema
-    groups: list[tuple[int, int]]  # the rows and bytes of each stretch that can be read alone
-    layout: Record  # all else that the rows depend on
 
 
 def is_table(name: str) -> bool:
@@ -64,23 +64,22 @@ def format_of(path: Location) -> str:
 
 
 def requests(formats: Mapping[str, str], decoding: Decoding) -> dict[str, Record]:
-    """By name: what a file's description depends on, beside its content.
+    """For each format among some files: what a file's description depends on, beside its content.
 
     A document's id is its name, and its label is its folder. The top folders may be `train` and `test`.
     """
-    folders = {
-        name: [x for x in name.split("/")[:-1] if "=" not in x] for name, x in formats.items() if x == "document"
-    }
-    tops = {own[0].lower() for own in folders.values() if own}
-    split = "train" in tops and ("test" in tops or tops <= {*SPLITS})
-    labelled = any(len(own) > split for own in folders.values())
-    found: dict[str, Record] = {}
-    for name, kind in formats.items():
-        found[name] = {} if kind == "parquet" else {"format": kind, **vars(decoding)}
-        if (own := folders.get(name)) is not None:
-            cells = {"id": name} | ({"label": "/".join(own[split:]) or None} if labelled else {})
-            found[name]["cells"] = cells | ({"split": own[0] if own else None} if split else {})
+    found = {kind: {} if kind == "parquet" else {"format": kind, **vars(decoding)} for kind in set(formats.values())}
+    if "document" in found:
+        folders = {_folders(name) for name, kind in formats.items() if kind == "document"}
+        tops = {own[0].lower() for own in folders if own}
+        split = "train" in tops and ("test" in tops or tops <= {*SPLITS})
+        labelled = any(len(own) > split for own in folders)
+        found["document"]["cells"] = list(compress(("id", "label", "split"), (True, labelled, split)))
     return found
+
+
+def _folders(name: str) -> tuple[str, ...]:
+    return tuple(x for x in name.split("/")[:-1] if "=" not in x)
 
 
 def splits(formats: Mapping[str, str]) -> dict[str, str | None]:
@@ -95,31 +94,39 @@ def _text_file(path: Location, size: int, request: Record) -> TextFile:
     return TextFile(path, size, request["encoding"], request["replace_invalid"])
 
 
-@cache
-def _document_schema(*cells: str) -> pa.Schema:
-    """One object for all documents."""
-    return pa.schema((name, pa.large_binary()) for name in ("text", *cells))
+def describer(request: Record, text: str) -> Describer:
+    if not request:
+        return partial(_describe_parquet, text)
+    if request["format"] != "document":
+        return partial(_describe_table, request)
+    schema = pa.schema((name, pa.large_binary()) for name in ("text", *request["cells"]))
+    form = form_of(schema, text, {"request": request})
+    return lambda _, size: (form, ((1, size),))
 
 
-def describe_text(path: Location, size: int, request: Record) -> Description:
+def _describe_parquet(text: str, path: Location, size: int) -> tuple[Form, Groups]:
+    with parquet.opened(path, size) as file:
+        schema, groups = parquet.footer(file, text)
+    return form_of(schema, text, {}), groups
+
+
+def _describe_table(request: Record, path: Location, size: int) -> tuple[Form, Groups]:
     file, layout = _text_file(path, size, request), {"request": request}
-    if request["format"] == "document":
-        schema, rows, length = _document_schema(*request["cells"]), 1, size
-    elif request["format"] == "jsonl":
+    if request["format"] == "jsonl":
         schema, rows, length = jsonlines.describe(file)
     else:
         schema, rows, length, found = delimited.describe(file, request["text"])
         layout |= found
-    return Description(schema, [(rows, length)], layout)
+    return form_of(schema, request["text"], layout), ((rows, length),)
 
 
 def batches(
-    path: Location, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
+    path: Location, name: str, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
 ) -> Iterator[pa.RecordBatch]:
     if not layout:
         return parquet.batches(path, size, groups, columns)
     if holds_document(layout):
-        return iter([pa.RecordBatch.from_pylist([read_document(path, size, layout)], schema)])
+        return iter([pa.RecordBatch.from_pylist([read_document(path, name, size, layout)], schema)])
     file = _text_file(path, size, layout["request"])
     if layout["request"]["format"] == "jsonl":
         return jsonlines.batches(file, schema, columns)
@@ -130,9 +137,11 @@ def holds_document(layout: Record) -> bool:
     return bool(layout) and layout["request"]["format"] == "document"
 
 
-def read_document(path: Location, size: int, layout: Record) -> Cells:
+def read_document(path: Location, name: str, size: int, layout: Record) -> Cells:
     request = layout["request"]
     with _text_file(path, size, request).opened() as file:  # a little too much is enough to be refused
         text = "".join(islice(iter(partial(file.read, _READ), ""), LARGEST_TEXT // _READ + 2))
-    cells = {**request["cells"], "text": text.removeprefix("\ufeff")}
-    return {name: None if x is None else x.encode(errors="surrogateescape") for name, x in cells.items()}
+    folders, split = _folders(name), "split" in request["cells"]
+    cells = {"id": name, "label": "/".join(folders[split:]), "split": "".join(folders[:1])}
+    known = {column: cells[column].encode(errors="surrogateescape") or None for column in request["cells"]}
+    return known | {"text": text.removeprefix("\ufeff").encode(errors="surrogateescape")}

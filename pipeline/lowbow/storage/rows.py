@@ -87,9 +87,10 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
 def _read(extent: Extent, path: Location) -> Iterable[tuple[int, pa.RecordBatch | list[Cells]]]:
     """With their bytes."""
     if formats.holds_document(extent.layout):
-        cells = formats.read_document(path, extent.stamp.size, extent.layout)
+        cells = formats.read_document(path, extent.name, extent.stamp.size, extent.layout)
         return [(len(cells["text"] or b""), [cells])]
-    file, columns = (path, extent.stamp.size, extent.schema, extent.layout), sorted(set(extent.columns.values()))
+    file = path, extent.name, extent.stamp.size, extent.schema, extent.layout
+    columns = sorted(set(extent.columns.values()))
     return ((x.get_total_buffer_size(), x) for x in formats.batches(*file, range(*extent.groups), columns))
 
 
