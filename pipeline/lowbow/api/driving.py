@@ -80,7 +80,8 @@ def _previous(manifest: Manifest, earlier: list[Manifest], unreported: set[int])
 
 def _check_tables(run: Run, number: int) -> None:
     parts = [part for name in TABLES for part in run.manifest.parts(run.root, name)]
-    if previous := manifests.read(run.root, run.manifest.previous):
+    known = next((x for x in run.earlier if x.number == run.manifest.previous), None)
+    if previous := known or manifests.read(run.root, run.manifest.previous):
         restore_catalog(run, previous)
         parts += [part for part in previous.parts(run.root, "catalog") if part.exists()]
     files.each(run.root, lambda part: part.receipt["run"] == number or part.check(), parts)

@@ -75,11 +75,12 @@ def numbers(root: Location) -> list[int]:
 
 def read(root: Location, number: int | None) -> Manifest | None:
     """None if there is no sound copy."""
-    return next(filter(None, map(_read_copy, copies(root, number) if number else ())), None)
+    found = (_decode(records.content_of(path), path) for path in (copies(root, number) if number else ()))
+    return next(filter(None, found), None)
 
 
-def _read_copy(path: Location) -> Manifest | None:
-    if record := records.read(path):
+def _decode(content: bytes, path: Location) -> Manifest | None:
+    if record := records.decode(content):
         folder.check_format(record["format"], path)
     return Manifest(**record) if record else None
 
@@ -114,17 +115,17 @@ def mark_path(root: Location) -> Location:
 def mend(root: Location) -> int:
     """Restore the newest manifests from their other copies, and drop one that has none. Returns how many."""
     known, mended = numbers(root), 0
-    most = (
-        len(known) if files.exists(mark_path(root)) else 2
-    )  # whole results: the newest, and the one that it is compared with
+    # Two whole results are the newest, and the one that it is compared with.
+    most = len(known) if files.exists(mark_path(root)) else 2
     for number in known:
-        found = {path: _read_copy(path) for path in copies(root, number)}
-        if manifest := next(filter(None, found.values()), None):
-            for path, copy in found.items():
-                if not copy:
-                    records.overwrite(path, vars(manifest))
+        found = {path: records.content_of(path) for path in copies(root, number)}
+        for path, content in found.items():
+            if until := _until(content, path):
+                for other in (x for x in found if found[x] != content):
+                    files.overwrite(other, content)
                     mended += 1
-            most -= manifest.reaches(STAGES[-1])
+                most -= until == STAGES[-1]
+                break
         else:
             log.warning("%s and its spare are damaged, so that result is dropped.", copies(root, number)[0])
             remove(root, number)
@@ -133,6 +134,12 @@ def mend(root: Location) -> int:
             break
     files.remove(mark_path(root))
     return mended
+
+
+def _until(content: bytes, path: Location) -> str | None:
+    """All that is kept of a manifest that is only checked. Its list of files may be long."""
+    manifest = _decode(content, path)
+    return manifest.until if manifest else None
 
 
 def commit(root: Location, manifest: Manifest) -> None:

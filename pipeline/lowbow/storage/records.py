@@ -70,10 +70,22 @@ def overwrite(path: Location, record: Record) -> None:
 
 def read(path: Location) -> Record | None:
     """None if it is missing, or does not match its checksum."""
+    return decode(content_of(path))
+
+
+def content_of(path: Location) -> bytes:
+    """Empty if it is missing."""
     try:
-        record = json.loads(files.read(path))
-        return record if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record) else None
+        return files.read(path)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        return b""
+
+
+def decode(content: bytes) -> Record | None:
+    try:
+        record = json.loads(content)
+        return record if isinstance(record, dict) and record.pop("checksum", None) == _checksum(record) else None
+    except ValueError:
         return None
 
 
