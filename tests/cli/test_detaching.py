@@ -26,6 +26,14 @@ def submit():
         driver.kill()
 
 
+def test_a_submitted_run_does_not_take_its_new_store_for_documents(submit):
+    for number in range(3):
+        Path(f"{number}.txt").write_text(f"a cat {number}")
+    submit("--until", "tokens", ".")
+    assert command("logs", "s.lowbow", "--follow").stdout.endswith(" done\n")
+    assert "Left out" not in command("logs", "s.lowbow").stdout
+
+
 def test_a_submitted_run_is_followed_cancelled_and_resumed(news, submit, dask_command):
     dask_command("scheduler")
     Path(news).rename(news := "-a $(b).parquet")

@@ -24,7 +24,7 @@ from lowbow import InputError, LowbowError, StoreBusyError
 from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
-from lowbow.storage import files, parquet, rows, s3
+from lowbow.storage import files, parquet, records, rows, s3
 from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
@@ -77,10 +77,13 @@ def test_a_store_copied_to_s3_is_whole_and_can_be_verified_repaired_and_collecte
 
 def test_a_listing_picks_what_it_would_on_a_disk(bucket):
     names = ["a.parquet", "x/b.pq", "x/y/c.parquet", "x-1/d.parquet", "x/_temporary/e.parquet", "_SUCCESS", "x/read.md"]
-    for name in [*names, "s.lowbow/lowbow.json", "s.lowbow/parts/f.parquet"]:
+    for name in [*names, "s.lowbow/lowbow.json", "s.lowbow/parts/f.parquet", "x/lowbow.json", "new/g.parquet"]:
         s3.write(locate(f"{bucket}/in/{name}"), b"text")
         Path("in", name).parent.mkdir(parents=True, exist_ok=True)
         Path("in", name).write_text("text")
+    for root in f"{bucket}/in", "in":
+        records.overwrite(locate(f"{root}/new/lowbow.json"), {"lowbow_format": 1})
+    assert len(listed("in")) == 4
     for pattern in "", "/", "/x", "/*.parquet", "/**/*.parquet", "/x*", "/?/y/**", "/[a-c].parquet", "/x/b.pq", "/x**":
         assert listed(f"{bucket}/in{pattern}") == listed(f"in{pattern}")
 

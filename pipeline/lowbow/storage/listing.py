@@ -89,7 +89,7 @@ def would_list(corpus: Location, path: Location) -> bool:
     if isinstance(root, s3.Url) or isinstance(path, s3.Url):
         name = str(path).removeprefix(f"{root}/")
         inside = name != str(path) and bool(_matching([name], pattern))
-        return path == corpus or (inside and not any(folder.is_store(root / x) for x in _folders(name)))
+        return path == corpus or (inside and not any(_marked(root / x) for x in _folders(name)))
     for spelling in path.parent.resolve() / path.name, path.resolve():
         if spelling.is_relative_to(root.resolve()):
             below = spelling.relative_to(root.resolve())
@@ -103,7 +103,8 @@ def would_list(corpus: Location, path: Location) -> bool:
 
 def _on_s3(root: s3.Url, pattern: str) -> Mapping[str, Stamp | None] | None:
     objects = s3.below(root, deep=True)
-    stores = tuple(name.removesuffix(folder.MARKER) for name in objects if name.endswith(f"/{folder.MARKER}"))
+    marked = [name.removesuffix(folder.MARKER) for name in objects if name.endswith(f"/{folder.MARKER}")]
+    stores = tuple(x for x in marked if _marked(root / x.rstrip("/")))
     names = _matching([name for name in objects if not name.startswith(stores)], pattern)
     return {name: Stamp(objects[name]["Size"], objects[name]["ETag"]) for name in names} if objects else None
 
@@ -166,6 +167,6 @@ def _hidden(name: str) -> bool:
     return name.startswith(("_", ".")) and name != ".."
 
 
-def _marked(path: Path) -> bool:
-    """A store may lie inside its corpus, and is full of Parquet files."""
-    return (path / folder.MARKER).exists() and (path / "parts").exists()
+def _marked(path: Location) -> bool:
+    """A store may lie inside its corpus. Its marker may be damaged, and a new store has no parts yet."""
+    return files.exists(path / folder.MARKER) and (bool(files.names(path / "parts")) or folder.is_store(path))
