@@ -1,11 +1,15 @@
 """What a store remembers of its corpus's files."""
 
+from itertools import count, pairwise
 from pathlib import Path
 
 import pytest
 
-from corpus import write
-from lowbow.storage import folder, records, sources
+import lowbow
+from corpus import messages, run, write
+from lowbow.api.running import dry_run
+from lowbow.job.loading import load_job
+from lowbow.storage import files, folder, notes, records, sources
 from lowbow.storage.formats import Decoding
 
 STORE = Path("s.lowbow")
@@ -67,3 +71,49 @@ def test_a_note_of_another_shape_costs_only_a_reading(opened):
     first = find("data")
     records.overwrite(STORE / "sources.json", {"files": {str(Path("data/1.txt").absolute()): {}}, "schemas": []})
     assert (facts(find("data")), len(opened)) == (facts(first), 2)
+
+
+def spoiled_corpus():
+    """Ten tables, of which the last cannot be read."""
+    save({f"data/{number}.jsonl": f'{{"text": "a cat {number}"}}' for number in range(9)} | {"data/9.jsonl": "{"})
+
+
+def test_a_quick_check_of_bad_input_leaves_no_store():
+    spoiled_corpus()
+    with pytest.raises(lowbow.InputError, match=r"9\.jsonl"):
+        run("data")
+    assert not STORE.exists()
+
+
+@pytest.mark.parametrize("store", ["s.lowbow", "data/inside"])
+@pytest.mark.parametrize("small_bytes", [0, files.SMALL_BYTES], ids=["in threads", "in turn"])
+def test_a_long_check_goes_on_from_where_it_stopped(store, small_bytes, opened, monkeypatch, caplog):
+    spoiled_corpus()
+    monkeypatch.setattr(files, "SMALL_BYTES", small_bytes)
+    with monkeypatch.context() as patch:
+        patch.setattr(notes, "monotonic", count(0, notes.PAUSE_SECONDS).__next__)
+        patch.setattr(notes, "PAUSE_SHARE", 0)
+        with pytest.raises(lowbow.InputError, match=r"9\.jsonl"):
+            run("data", store)
+    save({"data/9.jsonl": '{"text": "a dog"}'})
+    assert run("data", store, until="tokens")["rows"] == 10
+    assert sorted(opened) == [f"{number}.jsonl" for number in range(10)]
+    assert "Left out" not in caplog.text
+
+
+def test_a_long_check_is_noted_ever_less_often(monkeypatch):
+    entries, noted = {}, []
+    monkeypatch.setattr(notes, "monotonic", lambda: len(entries))  # a file takes a second
+    monkeypatch.setattr(notes, "write", lambda *_: noted.append(len(entries)))
+    growing = notes.Growing(STORE, Path("data"), entries)
+    for name in range(36_000):
+        growing.add(name, None)
+    assert noted[:3] == [30, 60, 90]
+    assert len(noted) < 60
+    assert all(later - last <= max(30, later / 10 + 1) for last, later in pairwise([*noted, 36_000]))
+
+
+def test_a_dry_run_notes_nothing_however_long_it_takes(monkeypatch):
+    monkeypatch.setattr(notes, "PAUSE_SECONDS", 0)
+    assert dry_run(load_job(write("a.parquet", messages(20)), {"store": STORE}), None, False)["files"] == 1
+    assert not STORE.exists()

@@ -75,8 +75,8 @@ def execute(
 ) -> Record:
     """Run a job, on `rows` if it has no path, and return its summary. `processes` allows local Dask workers."""
     started, root, until = time.perf_counter(), store_of(job).absolute(), last_stage(until, refit)
-    # Bad input leaves no store behind. Where there is one, its log should tell.
-    found = None if folder.check_usable(store_of(job)) or rows is not None else inspect(job, remember=False)
+    # Bad input leaves no store behind, unless its check was long. Where there is one, its log should tell.
+    found = None if folder.check_usable(store_of(job)) or rows is not None else inspect(job)
     with Journal(root, "run", submission) as journal, unmasked(), ExitStack() as stack:
         if found:
             sources.note_sources(found.sources, root)

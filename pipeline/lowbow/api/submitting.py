@@ -17,9 +17,10 @@ def submit(job: Job, until: str | None, refit: bool, arguments: list[str]) -> Re
     """`arguments` are those of `lowbow run` for the job. What can be refused now is not left to fail in the night."""
     root, cluster = store_of(job).absolute(), job.cluster
     last_stage(until, refit)
-    if folder.check_usable(store_of(job)) and (run := last_run(root)) and run["state"] == "queued":
+    existed = folder.check_usable(store_of(job))
+    if existed and (run := last_run(root)) and run["state"] == "queued":
         raise StoreBusyError(f"A run is queued for {root} already. Wait for it, or stop it with `lowbow cancel`.")
-    found = inspect(job, remember=False)
+    found = inspect(job, remember=not existed)  # a run may hold its lock
     with Journal(root, "submit") as journal:
         sources.note_sources(found.sources, root)
         number = journal.driver.run

@@ -1,15 +1,20 @@
 """The store's note of the files that a run has checked, which spares the next from reading them."""
 
 from collections.abc import Iterable
+from threading import Lock
+from time import monotonic
 from typing import NamedTuple
 
-from lowbow.storage import records
+from lowbow.storage import files, folder, records
 from lowbow.storage.files import Location
 from lowbow.storage.formats import Groups
 from lowbow.storage.forms import Form, from_record
 from lowbow.storage.stamps import Stamp
 
 NAME = "sources.json"
+
+PAUSE_SECONDS, PAUSE_SHARE = 30, 0.1
+"""Between two notes of one check, at least. A note is written whole, so the pauses grow with the time so far."""
 
 
 class Entry(NamedTuple):
@@ -29,7 +34,26 @@ def read(store: Location) -> dict[str, Entry]:
     }
 
 
-def write(store: Location, entries: Iterable[tuple[str, Entry]]) -> None:
-    numbers: dict[Form, int] = {}
-    rows = [(path, *x.stamp, x.content, numbers.setdefault(x.form, len(numbers)), x.groups) for path, x in entries]
-    records.overwrite(store / NAME, {"entries": rows, "forms": [form.record() for form in numbers]})
+def write(store: Location, root: Location, entries: Iterable[tuple[str, Entry]]) -> None:
+    """`entries` come with their names below `root`."""
+    start, forms = files.prefix(root.absolute()), dict[Form, int]()
+    rows = [(start + name, *x.stamp, x.content, forms.setdefault(x.form, len(forms)), x.groups) for name, x in entries]
+    records.overwrite(store / NAME, {"entries": rows, "forms": [form.record() for form in forms]})
+
+
+class Growing:
+    """Entries that are noted now and then as they come, so that a kill or a bad file loses little of a long check."""
+
+    def __init__(self, store: Location, root: Location, entries: dict[str, Entry]) -> None:
+        self._store, self._root, self._entries = store, root, entries
+        self._started = self._noted = monotonic()
+        self._lock = Lock()
+
+    def add(self, name: str, entry: Entry) -> None:
+        with self._lock:
+            self._entries[name] = entry
+            now = monotonic()
+            if now - self._noted >= max(PAUSE_SECONDS, PAUSE_SHARE * (now - self._started)):
+                folder.make(self._store)
+                write(self._store, self._root, self._entries.items())
+                self._noted = monotonic()

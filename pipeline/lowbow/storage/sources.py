@@ -1,6 +1,7 @@
 """Identify a corpus's files by content, reading only those that changed."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -10,7 +11,7 @@ import pyarrow as pa
 import xxhash
 
 from lowbow.errors import InputError, unreadable
-from lowbow.storage import files, formats, notes, parquet, s3
+from lowbow.storage import files, folder, formats, notes, parquet, s3
 from lowbow.storage.files import Location
 from lowbow.storage.formats import Decoding, Describer, Groups
 from lowbow.storage.forms import Form
@@ -57,8 +58,8 @@ class Source:
     @property
     def kind(self) -> tuple[object, ...]:
         """The same for files with the same columns, and the same values from their folders and names."""
-        folder = self.name.rpartition("/")[0]
-        return id(self.schema), folder if "=" in folder else "", self.implied
+        above = self.name.rpartition("/")[0]
+        return id(self.schema), above if "=" in above else "", self.implied
 
     @property
     def partitions(self) -> dict[str, str | None]:
@@ -69,7 +70,10 @@ class Source:
 
 
 def find_sources(corpus: Location, store: Location, remember: bool, decoding: Decoding) -> list[Source]:
-    """Every file of the corpus, checked. `remember` saves the next run from reading them again."""
+    """Every file of the corpus, checked.
+
+    `remember` saves the next run from reading them again. If there is no store yet, only a long check makes one.
+    """
     note = notes.read(store)
     root, stamps, kinds = list_files(corpus, partial(_parquet_among, note))
     requests, text = formats.requests(kinds, decoding), decoding.text
@@ -78,21 +82,10 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
         for name, entry in _unchanged(note, root, stamps).items()
         if entry.form.text == text and entry.form.layout.get("request", {}) == requests[kinds[name]]
     }
-    new = [name for name in stamps if name not in found]
-    if (size := sum(stamps[name].size for name in new)) > SLOW_BYTES or len(new) > SLOW_FILES:
-        count = "one new file" if len(new) == 1 else f"{len(new):,} new files"
-        log.info("Checking %s, %s MB.", count, f"{size / 1e6:,.0f}")
-
+    new = {name: stamp for name, stamp in stamps.items() if name not in found}
     describers = {kind: formats.describer(request, text) for kind, request in requests.items()}
-
-    def check(name: str) -> Entry:
-        return _check(root / name, stamps[name], describers[kinds[name]])
-
-    # On a disk, threads pay for themselves on large files only: a small one is all Python.
-    large = [name for name in new if stamps[name].size > files.SMALL_BYTES]
-    found |= zip(large, threaded_map(check, large, files.REQUESTS), strict=True)
-    small = [name for name in new if name not in found]
-    found |= zip(small, files.each_file(root, check, small), strict=True)
+    add = notes.Growing(store, root, found).add if remember else found.__setitem__
+    _check_all(root, new, lambda name: add(name, _check(root / name, new[name], describers[kinds[name]])))
 
     absolute, given = root.absolute(), files.prefix(root)
     sources = [Source(absolute, given, name, _digest_of_rows(name, found[name]), *found[name]) for name in stamps]
@@ -100,14 +93,13 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
         sources = [replace(x, implied=(("split", splits[x.name]),)) for x in sources]
     if not any(source.rows for source in sources):
         raise InputError(f"{corpus} has no rows. Give a corpus with at least one document.")
-    if remember and (new or len(note) != len(sources)):
+    if remember and (new or len(note) != len(sources)) and folder.is_store(store):
         note_sources(sources, store)
     return sources
 
 
 def note_sources(sources: list[Source], store: Location) -> None:
-    prefix = files.prefix(sources[0].root)
-    notes.write(store, ((prefix + x.name, Entry(x.stamp, x.content, x.form, x.groups)) for x in sources))
+    notes.write(store, sources[0].root, ((x.name, Entry(x.stamp, x.content, x.form, x.groups)) for x in sources))
 
 
 def was_read(path: Location, store: Location) -> bool:
@@ -128,6 +120,15 @@ def _parquet_among(note: dict[str, Entry], root: Location, stamps: dict[str, Sta
     new = [name for name in stamps if name not in known]
     starts = files.each_file(root, lambda name: parquet.starts_so(root / name), new)
     return [*compress(new, starts), *(name for name, entry in known.items() if not entry.form.layout)]
+
+
+def _check_all(root: Location, stamps: dict[str, Stamp], check: Callable[[str], None]) -> None:
+    if (size := sum(stamp.size for stamp in stamps.values())) > SLOW_BYTES or len(stamps) > SLOW_FILES:
+        count = "one new file" if len(stamps) == 1 else f"{len(stamps):,} new files"
+        log.info("Checking %s, %s MB.", count, f"{size / 1e6:,.0f}")
+    # On a disk, threads pay for themselves on large files only: a small one is all Python.
+    threaded_map(check, [name for name, x in stamps.items() if x.size > files.SMALL_BYTES], files.REQUESTS)
+    files.each_file(root, check, [name for name, x in stamps.items() if x.size <= files.SMALL_BYTES])
 
 
 def _check(path: Location, stamp: Stamp, describe: Describer) -> Entry:
