@@ -76,16 +76,18 @@ def each(place: Location, function: Callable[[Item], Answer], items: Iterable[It
 
 
 def each_file(folder: Location, read: Callable[[str], Answer], names: Sequence[str]) -> list[Answer]:
-    """`each`, for a function that reads small files. A disk that is told of many at once fetches them far sooner."""
-    if isinstance(folder, Url) or not hasattr(os, "posix_fadvise"):
-        return each(folder, read, names)
-    answers, start = list[Answer](), prefix(folder)
+    """`each`, for a function that reads small files."""
+    return each(folder, read, names) if is_remote(folder) else [read(name) for name in announced(folder, names)]
+
+
+def announced(folder: Location, names: Sequence[str]) -> Iterator[str]:
+    """The names of files that will be read in turn. A disk that is told of many at once fetches them far sooner."""
+    start, listens = prefix(folder), isinstance(folder, Path) and hasattr(os, "posix_fadvise")
     for some in (names[first : first + EXPECTED_FILES] for first in range(0, len(names), EXPECTED_FILES)):
-        for name in some:
-            with suppress(OSError), io.FileIO(start + name) as file:  # `read` will say what is wrong
+        for name in some if listens else ():
+            with suppress(OSError), io.FileIO(start + name) as file:  # its reader will say what is wrong
                 os.posix_fadvise(file.fileno(), 0, EXPECTED_BYTES, os.POSIX_FADV_WILLNEED)
-        answers += map(read, some)
-    return answers
+        yield from some
 
 
 def exists(file: Location) -> bool:

@@ -74,8 +74,11 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     def fetch(extent: Extent) -> Location:
         return fetched(extent.path, extent.stamp, WHOLE_BYTES)
 
-    paths = ahead(extents[0].root, fetch, extents, files.REQUESTS) if extents else ()
-    for member, (extent, path) in enumerate(zip(extents, paths, strict=True)):
+    if not extents:
+        return
+    names = files.announced(extents[0].root, [x.name for x in extents])
+    paths = ahead(extents[0].root, fetch, extents, files.REQUESTS)
+    for member, (extent, _, path) in enumerate(zip(extents, names, paths, strict=True)):
         row = extent.first_row
         with _unless_changed(extent):
             for size, rows in _read(extent, path):
