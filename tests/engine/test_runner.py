@@ -1,4 +1,5 @@
 import errno
+import gc
 import os
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from lowbow import LowbowError
 from lowbow.engine import runner, workers
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
-from lowbow.engine.task import Stage, Tasks, perform
+from lowbow.engine.task import Stage, Task, Tasks, perform
 from tasks import add_up, die, echo, fail, retire, sign_in
 
 STAGE = Stage("test", 1)
@@ -178,6 +179,16 @@ def test_dask_knows_each_setting(key):
     """It would take a misspelt or renamed one without a word."""
     known = dask.config.merge(*dask.config.defaults)
     assert dask.config.get(key, "unknown", config=known) != "unknown"
+
+
+def test_the_scheduler_keeps_no_finished_task(driver, root):
+    def held():
+        gc.collect()
+        return sum(type(x) is Task and x.part.root == root for x in gc.get_objects())
+
+    with Runner(workers.in_processes(driver, 1), []) as run:
+        run.run([STAGE.task(root, echo, number) for number in range(40)])
+        wait_until(lambda: held() < 10)  # the last messages are still in variables
 
 
 def test_local_workers_listen_only_on_loopback(driver, root):

@@ -40,6 +40,8 @@ SETTINGS: dict[str, Any] = {
     "distributed.admin.tick.interval": "1s",
     "distributed.admin.system-monitor.interval": "10s",
     "distributed.scheduler.active-memory-manager.start": False,  # it moves copies of results
+    # The scheduler would keep its last thousand messages to each worker: on a large cluster, every task of the run.
+    "distributed.admin.low-level-log-length": 0,
 }
 
 NO_PAGES: dict[str, Any] = {f"distributed.{server}.http.routes": [] for server in ("scheduler", "worker")}
