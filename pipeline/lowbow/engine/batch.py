@@ -20,7 +20,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from lowbow.engine import slurm
+from lowbow.engine import descriptors, slurm
 from lowbow.engine.forking import ENVIRONMENT
 from lowbow.engine.task import Driver
 from lowbow.engine.workers import SETTINGS, Workers, hear_workers, submitter
@@ -175,6 +175,7 @@ def on_queue(request: Request, driver: Driver) -> Iterator[Workers]:
         raise InputError(
             f'cluster.interface cannot be "{request.interface}" here. {choices(request.interface, interfaces)}'
         )
+    descriptors.make_room(math.ceil(request.workers / request.cores) * request.cores, descriptors.QUEUED)
     if not request.interface:
         log.warning("The scheduler listens on loopback. For workers on other hosts, set cluster.interface.")
     security = Security.temporary() if request.interface else None

@@ -15,6 +15,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from lowbow.engine import descriptors
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
 from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
@@ -124,6 +125,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
     get_versions()  # the scheduler would look them up while the first worker waits for its answer
 
     count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    descriptors.make_room(count, descriptors.LOCAL)
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
     settings = {
         **SETTINGS,
