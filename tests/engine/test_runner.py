@@ -158,6 +158,26 @@ def test_a_task_that_kills_its_workers_is_named(driver, root):
         run.one(STAGE.task(root, die))
 
 
+def test_a_task_ends_though_dask_never_calls_back(driver, root, monkeypatch):
+    """As when the system lets it start no thread. A call may also come late, once the task has been counted."""
+    monkeypatch.setattr(runner, "COUNT_SECONDS", 0.01)
+    late = []
+
+    def submit(tasks):
+        for call in late:
+            call()
+        [task], future = tasks, Future()
+        future.set_result(perform(task, driver))
+        future.add_done_callback = lambda callback: late.append(lambda: callback(future))
+        return [future]
+
+    tasks = Tasks(STAGE, root)
+    total = tasks.add(add_up, [tasks.add(add_up, [tasks.add(echo, 1)], None)], None)
+    with Runner(nullcontext(workers.Workers(submit, lambda _: 1)), []) as run:
+        run.run(tasks)
+    assert (total.facts()["number"], run.stages["test"].run) == (1, 3)
+
+
 def test_the_driver_does_not_wait_for_ever_once_its_workers_have_gone(driver, root, monkeypatch):
     monkeypatch.setattr(workers, "RESTART_SECONDS", 1)
     with Runner(workers.in_processes(driver, 1), []) as run, pytest.raises(LowbowError, match="Every worker has gone"):

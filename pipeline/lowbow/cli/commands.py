@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import click
 
 from lowbow.cli import finding, reports, upkeep
 from lowbow.cli.terminal import printable, showing_progress
-from lowbow.engine.startup import forgo_blas_threads, forgo_pandas
+from lowbow.engine.startup import ARROW_RESERVE, forgo_blas_threads, forgo_pandas
 from lowbow.errors import LowbowError
 from lowbow.interrupts import interrupt_once, unmasked
 from lowbow.version import __version__
@@ -321,6 +322,7 @@ def _show(record: dict[str, Any], lines: list[str], as_json: bool) -> None:
 
 def main() -> None:
     interrupt_once()
+    os.environ.update(ARROW_RESERVE | os.environ)
     for stream in sys.stdout, sys.stderr:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(300_000)  # start-up makes a great many objects and no garbage

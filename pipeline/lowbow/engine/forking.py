@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
 
+from lowbow.engine.startup import ARROW_RESERVE
+
 ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
     # Dask would have glibc return freed memory at once, and each new array would then wait for fresh pages.
@@ -14,6 +16,7 @@ ENVIRONMENT = {
     "MALLOC_MMAP_MAX_": "0",  # large arrays reuse that memory too, or they would come on top of it
     "MALLOC_ARENA_MAX": "1",  # or each thread would keep as much for itself
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages where Linux offers them: a search reads all over memory
+    **ARROW_RESERVE,
 }
 """Of a worker that lowbow starts."""
 

@@ -120,7 +120,9 @@ class Runner(ExitStack):
                             future.add_done_callback(done.put)
                 if not (ended := _take_all(done)):
                     report(None)
-                for future in ended:
+                    with postponed():  # Dask calls back from a thread, and says nothing if that could not start
+                        ended = [future for future in flying if future.done()]
+                for future in filter(flying.__contains__, ended):
                     task = flying.pop(future)
                     attempts[task.part.key] += 1
                     if _succeeded(future, task, attempts[task.part.key]):

@@ -9,6 +9,9 @@ from importlib import import_module
 
 BLAS_THREADS = "OPENBLAS_NUM_THREADS"
 
+ARROW_RESERVE = {"MIMALLOC_ARENA_RESERVE": "64MiB"}
+"""Arrow's allocator would take a gigabyte of addresses at once, which counts against a limit on virtual memory."""
+
 
 class _NoPandas:
     def find_spec(self, name: str, *_: object, **__: object) -> None:

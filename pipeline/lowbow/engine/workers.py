@@ -6,6 +6,7 @@ import os
 import secrets
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -53,6 +54,9 @@ ANSWER_SECONDS = 120
 
 SILENT = "The scheduler has gone, or does not answer. Start it and run again: finished tasks are kept."
 
+START_SECONDS = 300
+"""For local workers. Dask would wait for ever for one that stalls as it starts."""
+
 RESTART_SECONDS = 120
 """Dask restarts a local worker that dies, but not one that shut itself down."""
 
@@ -62,7 +66,7 @@ _configuring = threading.Lock()
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[[list[Task]], list[Any]]  # gives futures with `add_done_callback`, `result` and `cancel`
+    submit: Callable[[list[Task]], list[Any]]  # gives futures with `add_done_callback`, `done`, `result` and `cancel`
     threads: Callable[[int], int]  # how many there are now, given how many tasks could use one
     patience: float = math.inf  # seconds to wait with none
     absence: Callable[[], str] = lambda: "Every worker has gone, most likely for lack of memory."
@@ -136,12 +140,13 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
         stack.enter_context(dask.config.set(settings))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="lowbow-", ignore_cleanup_errors=True))
         # Dask tries to import each package that a fork server might preload.
-        with postponed(), children_deaf_to_ctrl_c(), hiding_pandas():
+        with _explaining_start(), postponed(), children_deaf_to_ctrl_c(), hiding_pandas():
             cluster = LocalCluster(
                 n_workers=count,
                 threads_per_worker=1,
                 local_directory=scratch,
                 silence_logs=logging.CRITICAL,
+                death_timeout=START_SECONDS,
                 # Whoever reaches a scheduler can run code on it, and `host` alone leaves HTTP open to all.
                 host="127.0.0.1",
                 protocol="tcp://",
@@ -153,6 +158,20 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
         stack.callback(_let_restarts_finish, client, count)
         hear_workers(client)
         yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS)
+
+
+@contextmanager
+def _explaining_start() -> Iterator[None]:
+    deadline = time.monotonic() + START_SECONDS
+    try:
+        yield
+    except Exception as error:  # Dask has no one class for it, and may fail again as it tidies up
+        said = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+        cause = f"({said})" if time.monotonic() < deadline else f"within {START_SECONDS} seconds"
+        raise LowbowError(
+            f"The workers did not start {cause}. Ask for fewer with --workers, or raise the limits on memory and "
+            "on processes (`ulimit -a` shows them)."
+        ) from error
 
 
 def _let_restarts_finish(client: Any, count: int) -> None:
