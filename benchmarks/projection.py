@@ -127,6 +127,7 @@ def project(root: Path, factor: int) -> Record:
         "gigabytes": sum(x * factor * (large.waves / base.waves if name in MEETINGS else 1) for name, x in size.items())
         / 1e9,
         "core-hours": sum(x * (pairs if name in MEETINGS else factor) for name, x in seconds.items()) / 3600,
+        "seconds of lone tasks": factor * sum(x for name, x in seconds.items() if large.tasks[name] == 1),
         "planning seconds": large.seconds,
     }
 
