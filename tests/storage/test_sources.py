@@ -66,7 +66,7 @@ def test_a_remembered_document_takes_its_id_from_where_the_corpus_now_starts(ope
     assert inner[0].digest != outer[0].digest == find("all", Path("fresh"))[0].digest
 
 
-def test_a_note_of_another_shape_costs_only_a_reading(opened):
+def test_files_are_read_again_if_the_note_has_another_shape(opened):
     save({"data/1.txt": "a cat"})
     first = find("data")
     records.overwrite(STORE / "sources.json", {"files": {str(Path("data/1.txt").absolute()): {}}, "schemas": []})
@@ -101,13 +101,36 @@ def test_a_long_check_goes_on_from_where_it_stopped(store, small_bytes, opened, 
     assert "Left out" not in caplog.text
 
 
+def test_a_long_check_that_fails_leaves_the_stores_corpus_known(opened, monkeypatch):
+    save({"a.csv": "text\na cat\na dog", "copy.csv": "text\na cat\na dog"})
+    run("a.csv")
+    spoiled_corpus()
+    monkeypatch.setattr(notes, "PAUSE_SECONDS", 0)
+    with pytest.raises(lowbow.InputError, match=r"9\.jsonl"):
+        run("data")
+    with pytest.raises(lowbow.InputError, match="or a copy of one"):
+        lowbow.open_store(STORE).export("neighbors", "copy.csv")
+    run("a.csv")
+    assert opened.count("a.csv") == 1
+
+
+def test_an_export_spares_a_renamed_parquet_corpus_though_the_note_is_lost(news):
+    run(news)
+    (STORE / "sources.json").unlink()
+    Path(news).rename("renamed.parquet")
+    with pytest.raises(lowbow.InputError, match="or a copy of one"):
+        lowbow.open_store(STORE).export("neighbors", "renamed.parquet")
+    for _ in range(2):
+        assert lowbow.open_store(STORE).export("neighbors", "other.parquet") == 1200
+
+
 def test_a_long_check_is_noted_ever_less_often(monkeypatch):
-    entries, noted = {}, []
-    monkeypatch.setattr(notes, "monotonic", lambda: len(entries))  # a file takes a second
-    monkeypatch.setattr(notes, "write", lambda *_: noted.append(len(entries)))
-    growing = notes.Growing(STORE, Path("data"), entries)
-    for name in range(36_000):
-        growing.add(name, None)
+    now, noted = 0, []
+    monkeypatch.setattr(notes, "monotonic", lambda: now)
+    monkeypatch.setattr(notes, "write", lambda _, entries: noted.append(len(entries)))
+    growing = notes.Growing(STORE, {})
+    for now in range(1, 36_001):  # a file takes a second
+        growing.add(now, None)
     assert noted[:3] == [30, 60, 90]
     assert len(noted) < 60
     assert all(later - last <= max(30, later / 10 + 1) for last, later in pairwise([*noted, 36_000]))

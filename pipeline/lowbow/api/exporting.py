@@ -55,5 +55,6 @@ def check_target(result: Result, path: Location) -> None:
         start = split_pattern(locate(corpus))[0]
         moved = isinstance(start, Path) and not start.exists()
         names = {Path(file["name"]).name for file in result.manifest.corpus["files"]}
-        if (moved and path.name in names) or sources.was_read(path, result.root):
+        digests = (file["digest"] for file in result.manifest.corpus["files"])
+        if (moved and path.name in names) or sources.was_read(path, result.root, digests):
             raise InputError(f"{path} is a file of the corpus, or a copy of one. Export under another name.")

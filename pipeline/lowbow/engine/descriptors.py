@@ -1,4 +1,4 @@
-"""A driver that holds the scheduler keeps files open for each worker. The usual limit of 1,024 allows only about 90."""
+"""A driver that holds the scheduler keeps files open for each worker, soon more than the usual limit of 1,024."""
 
 import sys
 
@@ -7,11 +7,21 @@ from lowbow.errors import InputError
 LOCAL, QUEUED = 12, 4
 """For a worker that the driver starts itself, and for one in a batch job. Each is one more than was measured."""
 
-SPARE = 100
+SPARE = 64
+
+
+def most_workers(each: int) -> int:
+    """That the hard limit allows."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    return sys.maxsize if hard == resource.RLIM_INFINITY else (hard - SPARE) // each
 
 
 def make_room(workers: int, each: int) -> None:
-    """Raise this process's limit on open files as far as it must go."""
+    """Raise this process's soft limit as far as it must go."""
     if sys.platform == "win32":
         return
     import resource
@@ -23,6 +33,6 @@ def make_room(workers: int, each: int) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
     except ValueError:
         raise InputError(
-            f"For {workers:,} workers the driver must open {needed:,} files, and this system allows it fewer. "
-            "Lower --workers, or have the hard limit raised (`ulimit -Hn` shows it)."
+            f"With --workers {workers} the driver must open {needed:,} files, and this system allows it fewer. "
+            "Ask for fewer workers, or have the hard limit raised (`ulimit -Hn` shows it)."
         ) from None

@@ -128,7 +128,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
 
     get_versions()  # the scheduler would look them up while the first worker waits for its answer
 
-    count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES, descriptors.most_workers(descriptors.LOCAL)))
     descriptors.make_room(count, descriptors.LOCAL)
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
     settings = {
@@ -166,11 +166,14 @@ def _explaining_start() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Dask has no one class for it, and may fail again as it tidies up
-        said = " ".join(str(error.__cause__ or error).split()).rstrip(".")
+        first: BaseException = error
+        while first.__cause__:
+            first = first.__cause__
+        said = " ".join(str(first).split()).rstrip(".")
         cause = f"({said})" if time.monotonic() < deadline else f"within {START_SECONDS} seconds"
         raise LowbowError(
-            f"The workers did not start {cause}. Ask for fewer with --workers, or raise the limits on memory and "
-            "on processes (`ulimit -a` shows them)."
+            f"The workers did not start {cause}. Check your own settings of Dask, if any, and the limits on memory and "
+            "on processes (`ulimit -a`). Fewer --workers need less of both."
         ) from error
 
 

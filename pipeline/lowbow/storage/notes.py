@@ -5,7 +5,7 @@ from threading import Lock
 from time import monotonic
 from typing import NamedTuple
 
-from lowbow.storage import files, folder, records
+from lowbow.storage import folder, records
 from lowbow.storage.files import Location
 from lowbow.storage.formats import Groups
 from lowbow.storage.forms import Form, from_record
@@ -34,26 +34,28 @@ def read(store: Location) -> dict[str, Entry]:
     }
 
 
-def write(store: Location, root: Location, entries: Iterable[tuple[str, Entry]]) -> None:
-    """`entries` come with their names below `root`."""
-    start, forms = files.prefix(root.absolute()), dict[Form, int]()
-    rows = [(start + name, *x.stamp, x.content, forms.setdefault(x.form, len(forms)), x.groups) for name, x in entries]
+def write(store: Location, entries: Iterable[tuple[str, Entry]]) -> None:
+    forms: dict[Form, int] = {}
+    rows = [(path, *x.stamp, x.content, forms.setdefault(x.form, len(forms)), x.groups) for path, x in entries]
     records.overwrite(store / NAME, {"entries": rows, "forms": [form.record() for form in forms]})
 
 
 class Growing:
-    """Entries that are noted now and then as they come, so that a kill or a bad file loses little of a long check."""
+    """A note that is written now and then as entries come, so that a kill or a bad file loses little of a long check.
 
-    def __init__(self, store: Location, root: Location, entries: dict[str, Entry]) -> None:
-        self._store, self._root, self._entries = store, root, entries
+    It keeps the entries that it had: the check may be of another corpus, and may never end.
+    """
+
+    def __init__(self, store: Location, entries: dict[str, Entry]) -> None:
+        self._store, self._entries = store, dict(entries)
         self._started = self._noted = monotonic()
         self._lock = Lock()
 
-    def add(self, name: str, entry: Entry) -> None:
+    def add(self, path: str, entry: Entry) -> None:
         with self._lock:
-            self._entries[name] = entry
+            self._entries[path] = entry
             now = monotonic()
             if now - self._noted >= max(PAUSE_SECONDS, PAUSE_SHARE * (now - self._started)):
                 folder.make(self._store)
-                write(self._store, self._root, self._entries.items())
+                write(self._store, self._entries.items())
                 self._noted = monotonic()

@@ -1,7 +1,7 @@
 """Identify a corpus's files by content, reading only those that changed."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
@@ -84,10 +84,15 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     }
     new = {name: stamp for name, stamp in stamps.items() if name not in found}
     describers = {kind: formats.describer(request, text) for kind, request in requests.items()}
-    add = notes.Growing(store, root, found).add if remember else found.__setitem__
-    _check_all(root, new, lambda name: add(name, _check(root / name, new[name], describers[kinds[name]])))
-
     absolute, given = root.absolute(), files.prefix(root)
+    growing, start = notes.Growing(store, note), files.prefix(absolute)
+
+    def check(name: str) -> None:
+        found[name] = _check(root / name, new[name], describers[kinds[name]])
+        if remember:
+            growing.add(start + name, found[name])
+
+    _check_all(root, new, check)
     sources = [Source(absolute, given, name, _digest_of_rows(name, found[name]), *found[name]) for name in stamps]
     if splits := formats.splits(kinds):
         sources = [replace(x, implied=(("split", splits[x.name]),)) for x in sources]
@@ -99,13 +104,17 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
 
 
 def note_sources(sources: list[Source], store: Location) -> None:
-    notes.write(store, sources[0].root, ((x.name, Entry(x.stamp, x.content, x.form, x.groups)) for x in sources))
+    start = files.prefix(sources[0].root)
+    notes.write(store, ((start + x.name, Entry(x.stamp, x.content, x.form, x.groups)) for x in sources))
 
 
-def was_read(path: Location, store: Location) -> bool:
-    """Whether a file has the content of one in the store's corpus, wherever that lay."""
-    size = stamp_of(path).size
-    contents = {entry.content for entry in notes.read(store).values() if entry.stamp.size == size}
+def was_read(path: Location, store: Location, digests: Iterable[str]) -> bool:
+    """Whether a file has the content of one in the store's corpus, wherever that lay.
+
+    If the note is lost, the `digests` of a result's files still tell a Parquet file.
+    """
+    size, note = stamp_of(path).size, notes.read(store)
+    contents = {entry.content for entry in note.values() if entry.stamp.size == size} if note else set(digests)
     return bool(contents) and _digest_of_bytes(path, size) in contents
 
 
