@@ -36,6 +36,11 @@ def choices(wrong: object, right: Iterable[str]) -> str:
     return f'Did you mean "{close[0]}"?' if close else f"Use one of: {listing(names)}."
 
 
+def clause(error: BaseException) -> str:
+    """A library's message, fit to stand inside a sentence of ours."""
+    return " ".join(str(error).split()).rstrip(".")
+
+
 def unreadable(path: object, error: Exception) -> InputError:
     """For a file of the corpus."""
     cause = getattr(error, "strerror", None) or error

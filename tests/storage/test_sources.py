@@ -86,10 +86,10 @@ def test_a_quick_check_of_bad_input_leaves_no_store():
 
 
 @pytest.mark.parametrize("store", ["s.lowbow", "data/inside"])
-@pytest.mark.parametrize("small_bytes", [0, files.SMALL_BYTES], ids=["in threads", "in turn"])
+@pytest.mark.parametrize("small_bytes", [0, files.WHOLE_BYTES], ids=["in threads", "in turn"])
 def test_a_long_check_goes_on_from_where_it_stopped(store, small_bytes, opened, monkeypatch, caplog):
     spoiled_corpus()
-    monkeypatch.setattr(files, "SMALL_BYTES", small_bytes)
+    monkeypatch.setattr(files, "WHOLE_BYTES", small_bytes)
     with monkeypatch.context() as patch:
         patch.setattr(notes, "monotonic", count(0, notes.PAUSE_SECONDS).__next__)
         patch.setattr(notes, "PAUSE_SHARE", 0)

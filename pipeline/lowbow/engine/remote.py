@@ -12,7 +12,7 @@ from typing import Any
 from lowbow.engine import workers
 from lowbow.engine.task import Driver, check_worker
 from lowbow.engine.workers import Workers, count_threads, submitter
-from lowbow.errors import LowbowError, listing
+from lowbow.errors import LowbowError, clause, listing
 from lowbow.version import __version__
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def on_scheduler(scheduler: str | Path, driver: Driver, wait: int) -> Iterator[W
             fix = "and that distributed.comm.tls in Dask's configuration names its authority and a client's certificate"
         else:
             fix = "and that the scheduler runs"
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = clause(error)
         raise LowbowError(f"Cannot reach the scheduler at {address} ({cause}). Check the address, {fix}.") from error
     # Dask logs a traceback for each broken connection, and the run says what that comes to.
     with silence_logging_cmgr(logging.CRITICAL), client, on_cluster(client, driver, wait) as pool:

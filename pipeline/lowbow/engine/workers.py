@@ -20,7 +20,7 @@ from lowbow.engine import descriptors
 from lowbow.engine.forking import ENVIRONMENT, children_deaf_to_ctrl_c, start_fork_server
 from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
-from lowbow.errors import LowbowError
+from lowbow.errors import LowbowError, clause
 from lowbow.interrupts import ShieldedStack, postponed
 
 log = logging.getLogger(__name__)
@@ -169,8 +169,7 @@ def _explaining_start() -> Iterator[None]:
         first: BaseException = error
         while first.__cause__:
             first = first.__cause__
-        said = " ".join(str(first).split()).rstrip(".")
-        cause = f"({said})" if time.monotonic() < deadline else f"within {START_SECONDS} seconds"
+        cause = f"({clause(first)})" if time.monotonic() < deadline else f"within {START_SECONDS} seconds"
         raise LowbowError(
             f"The workers did not start {cause}. Check your own settings of Dask, if any, and the limits on memory and "
             "on processes (`ulimit -a`). Fewer --workers need less of both."

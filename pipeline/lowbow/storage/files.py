@@ -26,7 +26,7 @@ UNFINISHED = ".lowbow-"
 REQUESTS = 8
 """To S3 at a time, from one call."""
 
-SMALL_BYTES = 1 << 20
+WHOLE_BYTES = 1 << 20
 """A file up to this size is read in one piece."""
 
 EXPECTED_FILES, EXPECTED_BYTES = 256, 64 << 10
@@ -122,7 +122,7 @@ def read_start(file: Location, size: int) -> bytes:
 def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
     if isinstance(file, Url):
         return s3.opened(file, size)
-    if size > SMALL_BYTES:
+    if size > WHOLE_BYTES:
         return file.open("rb")
     with io.FileIO(file) as whole:
         return io.BytesIO(whole.readall())

@@ -119,13 +119,12 @@ def mend(root: Location) -> int:
     most = len(known) if files.exists(mark_path(root)) else 2
     for number in known:
         found = {path: records.content_of(path) for path in copies(root, number)}
-        for path, content in found.items():
-            if until := _until(content, path):
-                for other in (x for x in found if found[x] != content):
-                    files.overwrite(other, content)
-                    mended += 1
-                most -= until == STAGES[-1]
-                break
+        if sound := _first_sound(found):
+            content, whole = sound
+            for path in [x for x in found if found[x] != content]:
+                files.overwrite(path, content)
+                mended += 1
+            most -= whole
         else:
             log.warning("%s and its spare are damaged, so that result is dropped.", copies(root, number)[0])
             remove(root, number)
@@ -136,10 +135,12 @@ def mend(root: Location) -> int:
     return mended
 
 
-def _until(content: bytes, path: Location) -> str | None:
-    """All that is kept of a manifest that is only checked. Its list of files may be long."""
-    manifest = _decode(content, path)
-    return manifest.until if manifest else None
+def _first_sound(contents: dict[Location, bytes]) -> tuple[bytes, bool] | None:
+    """Of a manifest's copies, and whether its result is whole. No more is kept, as its list of files may be long."""
+    for path, content in contents.items():
+        if manifest := _decode(content, path):
+            return content, manifest.reaches(STAGES[-1])
+    return None
 
 
 def commit(root: Location, manifest: Manifest) -> None:

@@ -8,16 +8,13 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lowbow.errors import InputError, unreadable
+from lowbow.errors import InputError, clause, unreadable
 from lowbow.storage import files
 from lowbow.storage.files import Location
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 512
 """A footer gives encoded sizes, in which a text that repeats counts once. So rows are limited too."""
-
-WHOLE_BYTES = 1 << 20
-"""A smaller file is read in one piece. Arrow would otherwise call into Python for each of its parts."""
 
 _NAMES = re.compile(r".*\.(parquet|parq|pq)|\d+_\d+(_copy_\d+)?|part-[^.]*(\.c\d+)?", re.IGNORECASE)
 
@@ -42,7 +39,7 @@ def reading(path: Location) -> Iterator[None]:
     except MemoryError:
         raise
     except (OSError, pa.ArrowException, UnicodeDecodeError) as error:
-        cause = " ".join(str(error).split()).rstrip(".")
+        cause = clause(error)
         raise InputError(
             f"{path} is damaged or is not Parquet ({cause}). Write it again as Parquet, or take it out of the corpus."
         ) from error
@@ -50,8 +47,9 @@ def reading(path: Location) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Location, size: int) -> Iterator[IO[bytes]]:
+    """A small file is handed to Arrow whole, which would otherwise call into Python for each of its parts."""
     with reading(path), files.opened(path, size) as file:
-        yield pa.BufferReader(file.read()) if size <= WHOLE_BYTES else file
+        yield pa.BufferReader(file.read()) if size <= files.WHOLE_BYTES else file
 
 
 def footer(handle: IO[bytes], text: str) -> tuple[pa.Schema, list[tuple[int, int]]]:

@@ -15,9 +15,9 @@ from lowbow.ragged import offsets_of, spans
 from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
-from lowbow.storage.files import Location
+from lowbow.storage.files import WHOLE_BYTES, Location
 from lowbow.storage.formats import Cells
-from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS, WHOLE_BYTES
+from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched
 from lowbow.storage.waiting import ahead
