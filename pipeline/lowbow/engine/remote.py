@@ -13,6 +13,7 @@ from lowbow.engine import workers
 from lowbow.engine.task import Driver, check_worker
 from lowbow.engine.workers import Workers, count_threads, submitter
 from lowbow.errors import LowbowError, clause, listing
+from lowbow.storage import files
 from lowbow.version import __version__
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ def _address_in(file: Path) -> str:
     deadline = time.monotonic() + CONNECT_SECONDS
     while True:
         try:
-            return str(json.loads(file.read_bytes())["address"])
+            return str(json.loads(files.read(file))["address"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             if time.monotonic() > deadline:
                 problem = error.strerror if isinstance(error, OSError) else "It names no address"

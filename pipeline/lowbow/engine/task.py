@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lowbow.engine.inputs import Needs, Spelling
 from lowbow.errors import LowbowError
-from lowbow.storage import records, runs
+from lowbow.storage import files, records, runs
 from lowbow.storage.files import Location
 from lowbow.storage.parts import Draft, Part, fetch_receipts
 from lowbow.storage.records import Record, digest_of_text
@@ -86,6 +86,7 @@ def check_worker(driver: Driver) -> None:
     """Only this run's own record proves that the store is the driver's, and not a copy under the same path."""
     if driver.version != __version__:
         raise LowbowError(f"It has lowbow {__version__} and the driver {driver.version}. Install the same on both.")
+    files.retrace(driver.root)
     if (records.read(runs.record_path(driver.root, driver.run)) or {}).get("token") != driver.token:
         raise LowbowError(f"It cannot see the store {driver.root}. Put the store on S3, or on a disk that all share.")
 

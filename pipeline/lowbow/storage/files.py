@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from lowbow.errors import InputError
-from lowbow.storage import s3
+from lowbow.storage import mounts, s3
 from lowbow.storage.s3 import Url
 from lowbow.threads import threaded_map
 
@@ -90,8 +90,14 @@ def announced(folder: Location, names: Sequence[str]) -> Iterator[str]:
         yield from some
 
 
+def retrace(*folders: Location) -> None:
+    """Before the first look into some folders, which another host may have moved or changed."""
+    mounts.retrace(folder for folder in folders if isinstance(folder, Path))
+
+
 def exists(file: Location) -> bool:
     if isinstance(file, Path):
+        mounts.look_again(file)
         return file.exists()
     with suppress(FileNotFoundError):
         return "/" in file.path and bool(s3.describe(file))
@@ -99,16 +105,7 @@ def exists(file: Location) -> bool:
 
 
 def read(file: Location) -> bytes:
-    if isinstance(file, Url):
-        return s3.read(file)
-    try:
-        return file.read_bytes()
-    except FileNotFoundError:
-        # NFS remembers that a name was missing until its folder is opened again, and another host may have written it.
-        for folder in reversed(file.parents):
-            with suppress(OSError):
-                os.scandir(folder).close()
-        return file.read_bytes()
+    return s3.read(file) if isinstance(file, Url) else mounts.read(file)
 
 
 def read_start(file: Location, size: int) -> bytes:
@@ -132,8 +129,9 @@ def names(folder: Location) -> list[str]:
     """Of the files and folders in it. A missing folder has none."""
     if isinstance(folder, Url):
         return list(s3.below(folder, deep=False))
+    mounts.look_again(folder)
     try:
-        return os.listdir(folder)  # noqa: PTH208
+        return os.listdir(folder.absolute())  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
 

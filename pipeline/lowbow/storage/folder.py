@@ -15,6 +15,7 @@ MARKER = "lowbow.json"
 
 def is_store(root: Location) -> bool:
     """Whether `root` is a store, by its marker or else by the record of its first run. A newer format is refused."""
+    files.retrace(root)
     try:
         number = json.loads(files.read(root / MARKER))["lowbow_format"]
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, KeyError, TypeError):
@@ -40,6 +41,7 @@ def require_store(root: Location) -> None:
 
 def check_usable(root: Location) -> bool:
     """Whether there is a store already. A path that holds anything else is refused. Nothing is written."""
+    files.retrace(root)
     is_file = root.is_file() if isinstance(root, Path) else files.exists(root)
     empty = not is_file and all(name.startswith(files.UNFINISHED) for name in files.names(root))
     if not empty and not is_store(root):

@@ -45,6 +45,7 @@ def list_files(
     A folder's files are its Parquet files. Without any they are its other tables, or its documents if those are more.
     `parquet_among` is given the root, and the files whose names do not say.
     """
+    files.retrace(corpus)
     if corpus.is_file() if isinstance(corpus, Path) else files.exists(corpus):
         return corpus.parent, {corpus.name: stamp_of(corpus)}, {corpus.name: formats.format_of(corpus)}
     root, pattern = split_pattern(corpus)
@@ -169,4 +170,6 @@ def _hidden(name: str) -> bool:
 
 def _marked(path: Location) -> bool:
     """A store may lie inside its corpus. Its marker may be damaged, and a new store has no parts yet."""
-    return files.exists(path / folder.MARKER) and (bool(files.names(path / "parts")) or folder.is_store(path))
+    marker = path / folder.MARKER
+    there = marker.exists() if isinstance(marker, Path) else files.exists(marker)  # a glob asks for each of its files
+    return there and (bool(files.names(path / "parts")) or folder.is_store(path))

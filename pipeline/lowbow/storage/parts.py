@@ -130,8 +130,8 @@ class Part:
 
 
 def present(root: Location, parts: Sequence[Part]) -> list[bool]:
-    """Whether each exists. On S3 a listing answers for a thousand at once."""
-    if not files.is_remote(root) or len(parts) <= 2 * files.REQUESTS:
+    """Whether each exists. A listing answers for hundreds at once."""
+    if len(parts) <= 2 * files.REQUESTS:
         return files.each(root, Part.exists, parts)
     listed = {stage: set(files.names(root / f"receipts/{stage}")) for stage in {part.stage for part in parts}}
     return [f"{part.key}.json" in listed[part.stage] for part in parts]

@@ -76,6 +76,7 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
 
     if not extents:
         return
+    files.retrace(*(extents[0].root / folder for folder in {x.name.rpartition("/")[0] for x in extents}))
     names = files.announced(extents[0].root, [x.name for x in extents])
     paths = ahead(extents[0].root, fetch, extents, files.REQUESTS)
     for member, (extent, _, path) in enumerate(zip(extents, names, paths, strict=True)):

@@ -5,7 +5,7 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from lowbow.errors import LowbowError, unreadable
-from lowbow.storage import parquet, s3
+from lowbow.storage import mounts, parquet, s3
 from lowbow.storage.files import Location
 
 
@@ -21,13 +21,13 @@ def stamp_of(path: Location) -> Stamp:
                 return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
-        return _on_disk(path.stat())
+        return _on_disk(mounts.status_of(path))
 
 
 def stamp_if_file(path: str) -> Stamp | None:
     """On a disk. What is no regular file, such as a broken link, has none."""
     try:
-        status = os.stat(path)  # noqa: PTH116
+        status = mounts.status_of(path)
     except FileNotFoundError:
         return None
     except OSError as error:  # to leave it out could lose its documents
