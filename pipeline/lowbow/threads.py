@@ -11,6 +11,9 @@ from lowbow.interrupts import postponed
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+QUEUED = 100
+"""Items for each thread. One that waits takes 2 kB."""
+
 
 def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> list[Answer]:
     """The error is that of the first item that fails. Items that have not started by then never do."""
@@ -18,7 +21,7 @@ def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], thre
     if min(threads, len(items)) < 2:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:
-        return list(_answers(pool, function, items, len(items)))
+        return list(_answers(pool, function, items, QUEUED * threads))
 
 
 def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], lead: int) -> Iterator[Answer]:

@@ -12,7 +12,7 @@ import lowbow
 from corpus import command, exports, messages, run, write
 from lowbow.api.collecting import collect
 from lowbow.api.verifying import verify
-from lowbow.storage import manifests, parquet
+from lowbow.storage import files, manifests, parquet, rows
 from services import need
 
 ROOT = Path("s.lowbow")
@@ -117,18 +117,29 @@ def test_a_full_disk_is_named_and_gc_still_works(night, small_disk, room, undist
     night.check_resumes()
 
 
-def test_a_source_that_is_replaced_while_it_is_read_is_named(night, monkeypatch):
-    night, batches = night(2), parquet.batches
+@pytest.mark.parametrize("whole", [False, True], ids=["in batches", "whole"])
+def test_a_source_that_is_replaced_while_it_is_read_is_named(night, monkeypatch, whole):
+    night, batches, fetch = night(2), parquet.batches, rows.fetched
     good = Path("data/3.parquet").read_bytes()
+
+    def replace(path):
+        if path.name == "3.parquet":
+            write(path, messages(150, 9, 500), row_group_size=50)
+        return path
 
     def replacing(path, *rest):
         for batch in batches(path, *rest):
-            if path.name == "3.parquet":
-                write(path, messages(150, 9, 500), row_group_size=50)
+            replace(path)
             yield batch
 
-    with monkeypatch.context() as patch, pytest.raises(lowbow.LowbowError, match=r"3\.parquet changed while"):
-        patch.setattr(parquet, "batches", replacing), run("data")
+    with monkeypatch.context() as patch:
+        if whole:
+            patch.setattr(rows, "fetched", lambda path, *rest: fetch(replace(path), *rest))
+        else:
+            patch.setattr(files, "WHOLE_BYTES", 0)
+            patch.setattr(parquet, "batches", replacing)
+        with pytest.raises(lowbow.LowbowError, match=r"3\.parquet changed while"):
+            run("data")
     assert night.check_reader() == "old"
     Path("data/3.parquet").write_bytes(good)
     night.check_resumes()

@@ -16,8 +16,8 @@ from corpus import exports, messages, run, texts, write
 from lowbow.api.collecting import collect
 from lowbow.api.verifying import verify
 from lowbow.engine.journal import CancelledError, Journal
-from lowbow.errors import InputError, StoreBusyError
-from lowbow.storage import files, manifests, records, runs
+from lowbow.errors import InputError, LowbowError, StoreBusyError
+from lowbow.storage import files, manifests, parquet, records, runs
 from services import LOOPBACK, _launcher
 
 STORE = Path("s.lowbow")
@@ -93,6 +93,30 @@ def test_a_corpus_is_read_as_it_is_now(there, corpus):
         assert manifests.current(STORE)[0].corpus["files"][0]["rows"] == rows
 
 
+def test_a_large_file_that_is_rewritten_while_it_is_read_is_named(there, news, monkeypatch):
+    def rewriting(*arguments, batches=parquet.batches):
+        yield from batches(*arguments)
+        write(there / news, messages(130))
+
+    monkeypatch.setattr(files, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(parquet, "batches", rewriting)
+    with pytest.raises(LowbowError, match=r"news\.parquet changed while"):
+        run(news, until="tokens")
+
+
+def test_small_files_are_asked_for_together(there, monkeypatch):
+    """By the driver, and again by the task that copies them."""
+    Path("data").mkdir()
+    for number in range(files.REQUESTS):
+        Path(f"data/{number}.txt").write_text("one two")
+    all_there, fetch = threading.Barrier(files.REQUESTS, timeout=60), files.fetch
+    turns = []
+    monkeypatch.setattr(files, "fetch", lambda file: turns.append(all_there.wait()) or fetch(file))
+    run("data", until="tokens")
+    assert len(turns) == 2 * files.REQUESTS
+    assert (files.is_remote(Path("not/yet")), files.is_remote(Path("/mnt/disk"))) == (True, False)
+
+
 def test_the_lock_holds_and_a_request_to_cancel_is_seen(there, news):
     with Journal(there / STORE, "run") as journal:
         journal.confirm()
@@ -118,6 +142,14 @@ def test_a_worker_elsewhere_gives_the_exports_of_one_machine(there, scheduler, t
         run("data", cluster__scheduler=scheduler)
         run("data", str(tmp_path / "local"))
     assert exports(STORE) == exports(there / STORE) == exports(tmp_path / "local")
+
+
+def test_a_worker_reads_the_file_that_was_put_in_another_s_place(there, scheduler):
+    for rows in 20, 30:
+        write("data/in/1.parquet", messages(rows))
+        run("data", until="tokens", cluster__scheduler=scheduler)
+        assert manifests.current(STORE)[0].parts(STORE, "catalog")[0].facts()["rows"] == rows
+        Path("data/in").rename(f"kept-{rows}")
 
 
 def test_renumbering_is_refused(there, scheduler):

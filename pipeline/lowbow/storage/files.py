@@ -24,13 +24,20 @@ UNFINISHED = ".lowbow-"
 """The name of a file that is still being written starts with this."""
 
 REQUESTS = 8
-"""To S3 at a time, from one call."""
+"""To a server at a time, from one call."""
 
 WHOLE_BYTES = 1 << 20
 """A file up to this size is read in one piece."""
 
 EXPECTED_FILES, EXPECTED_BYTES = 256, 64 << 10
 """That a disk is told of at a time, and of each."""
+
+
+class Fetched(type(Path())):  # type: ignore[misc]
+    """A file on a disk that has been read for its reader, as a `Url` may have been."""
+
+    content: bytes
+    status: os.stat_result
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -66,12 +73,12 @@ def prefix(folder: Location) -> str:
 
 
 def is_remote(place: Location) -> bool:
-    """Whether every file there costs a request, whose answer takes far longer than a disk's."""
-    return isinstance(place, Url)
+    """Whether every file there costs a request, whose answer takes far longer than a local disk's."""
+    return isinstance(place, Url) or mounts.is_shared(place)
 
 
 def each(place: Location, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """`map`, for a function that waits on a request if `place` is on S3."""
+    """`map`, for a function that waits on a request if `place` is remote."""
     return threaded_map(function, items, REQUESTS if is_remote(place) else 1)
 
 
@@ -81,8 +88,8 @@ def each_file(folder: Location, read: Callable[[str], Answer], names: Sequence[s
 
 
 def announced(folder: Location, names: Sequence[str]) -> Iterator[str]:
-    """The names of files that will be read in turn. A disk that is told of many at once fetches them far sooner."""
-    start, listens = prefix(folder), isinstance(folder, Path) and hasattr(os, "posix_fadvise")
+    """The names of files that will be read in turn. A local disk that is told of many fetches them far sooner."""
+    start, listens = prefix(folder), not is_remote(folder) and hasattr(os, "posix_fadvise")
     for some in (names[first : first + EXPECTED_FILES] for first in range(0, len(names), EXPECTED_FILES)):
         for name in some if listens else ():
             with suppress(OSError), io.FileIO(start + name) as file:  # its reader will say what is wrong
@@ -119,10 +126,14 @@ def read_start(file: Location, size: int) -> bytes:
 def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
     if isinstance(file, Url):
         return s3.opened(file, size)
-    if size > WHOLE_BYTES:
-        return file.open("rb")
+    return io.BytesIO(file.content) if isinstance(file, Fetched) else file.open("rb")
+
+
+def fetch(file: Path) -> Path:
+    copy = Fetched(file)
     with io.FileIO(file) as whole:
-        return io.BytesIO(whole.readall())
+        copy.content, copy.status = whole.readall(), os.fstat(whole.fileno())
+    return copy
 
 
 def names(folder: Location) -> list[str]:
@@ -163,8 +174,7 @@ def write_all(folder: Location, contents: Mapping[str, bytes]) -> None:
 
 def sync_all(folder: Location) -> None:
     if isinstance(folder, Path) and folder.exists():
-        for path in *folder.rglob("*"), folder, folder.parent:
-            _sync(path)
+        each(folder, _sync, [*folder.rglob("*"), folder, folder.parent])
 
 
 def create(file: Location, data: bytes) -> bool:

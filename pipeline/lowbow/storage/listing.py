@@ -127,8 +127,8 @@ def _on_disk(root: Path, pattern: str) -> Mapping[str, Stamp | None] | None:
     if not root.exists():
         return None
     matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
-    prefix = files.prefix(root)
-    return {name: stamp_if_file(prefix + name) for match in matches for name in _expand(root, Path(match))}
+    prefix, names = files.prefix(root), [name for match in matches for name in _expand(root, Path(match))]
+    return dict(zip(names, files.each(root, lambda name: stamp_if_file(prefix + name), names), strict=True))
 
 
 def _skipped(root: Path, name: Path) -> bool:

@@ -25,6 +25,14 @@ def is_networked(device: int) -> bool:
     return False
 
 
+def is_shared(path: Path) -> bool:
+    """Whether it lies on such a disk, or would."""
+    try:
+        return is_networked(path.stat().st_dev)
+    except OSError:
+        return path != path.parent and is_shared(path.parent)
+
+
 def look_again(path: Path) -> None:
     """Learn whether another host has made, replaced or removed it."""
     for folder in path.absolute().parents:
@@ -33,7 +41,7 @@ def look_again(path: Path) -> None:
 
 
 def retrace(folders: Iterable[Path]) -> None:
-    """The same for all that is in some folders, and whether it has put others in their place or in that of one above."""
+    """The same for all that is in some folders, and for the way to them."""
     for folder in dict.fromkeys(x for last in map(Path.absolute, folders) for x in (*reversed(last.parents), last)):
         _reopen(folder)
 

@@ -5,7 +5,7 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from lowbow.errors import LowbowError, unreadable
-from lowbow.storage import mounts, parquet, s3
+from lowbow.storage import files, mounts, parquet, s3
 from lowbow.storage.files import Location
 
 
@@ -21,7 +21,7 @@ def stamp_of(path: Location) -> Stamp:
                 return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
-        return _on_disk(mounts.status_of(path))
+        return _on_disk(path.status if isinstance(path, files.Fetched) else mounts.status_of(path))
 
 
 def stamp_if_file(path: str) -> Stamp | None:
@@ -41,11 +41,14 @@ def _on_disk(status: os.stat_result) -> Stamp:
 
 
 def fetched(path: Location, stamp: Stamp, most: int) -> Location:
-    """An object on S3 of at most so many bytes, unchanged. To read it or to check it again then takes no request."""
-    if isinstance(path, s3.Url) and stamp.size <= most:
-        with parquet.reading(path):
-            path = s3.fetch(path)
-        check_unchanged(path, stamp)
+    """A small file, or an object of at most so many bytes, unchanged. To read or check it again then costs nothing."""
+    if stamp.size > (most if isinstance(path, s3.Url) else files.WHOLE_BYTES):
+        return path
+    try:
+        path = s3.fetch(path) if isinstance(path, s3.Url) else files.fetch(path)
+    except OSError as error:
+        raise unreadable(path, error) from error
+    check_unchanged(path, stamp)
     return path
 
 
