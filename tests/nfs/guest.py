@@ -16,7 +16,7 @@ class UnfitError(Exception):
     """An older kernel cannot save all the registers of a CPU with AMX."""
 
 
-def run_in_guest(folder, *command):
+def run_in_guest(folder, *command, seconds=550):
     """The command's status and output. `folder` is for scratch files."""
     kernel, job, disk = Path(shutil.which("linux.uml")).resolve(), folder / "job", folder / "disk"
     variables = {**os.environ, "MODULES": str(kernel.parents[1] / "lib/uml/modules"), "TMPDIR": "/run"}
@@ -27,7 +27,7 @@ def run_in_guest(folder, *command):
     subprocess.run(["mkfs.ext4", "-q", disk, "2G"], check=True, capture_output=True)
     options = f"mem=2G rootfstype=hostfs rw quiet con=null con0=null,fd:1 ubd0={disk} uml_dir={folder} JOB={job}"
     guest = subprocess.run(
-        ["timeout", "550", kernel, *options.split(), f"init={Path(__file__).with_name('boot.sh')}"],
+        ["timeout", str(seconds), kernel, *options.split(), f"init={Path(__file__).with_name('boot.sh')}"],
         env=os.environ | {"TMPDIR": str(folder)},  # for its memory
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -181,7 +181,7 @@ def read_curves(census: Part, slots: NDArray[np.int64]) -> Curves:
 
 
 def read_points(census: Part, slots: NDArray[np.int64], metric: Metric) -> "Points":
-    """The embedded curves in some rising slots. From a disk it holds one array of one part at a time beside them."""
+    """The embedded curves in some rising slots. From a local disk it holds only one more array of one part."""
     from lowbow.geometry.gathering import gather
     from lowbow.geometry.metrics import embed_in_place, with_room
 

@@ -37,7 +37,7 @@ IDLE_BYTES = 290e6
 """A worker with its libraries. This and the factors below are fitted to the runs in docs/benchmarks.md."""
 
 FETCHED_BYTES = 200e6
-"""What it holds ahead of its use, with a store on S3."""
+"""What it holds ahead of its use, with a remote store."""
 
 
 def forecast(root: Location, job: Job, found: Corpus, until: str, earlier: list[Manifest]) -> Record:

@@ -30,7 +30,7 @@ CENSUS_ROWS, CENSUS_PIECES = 1 << 16, 16
 """The least rows in a piece of the census, and the most pieces. Where files are shuffled, each reads every part."""
 
 LARGE_LEAD = 3
-"""Parts of tokens or curves, or blocks' lists and indexes, that a task fetches from S3 beyond the one in use."""
+"""Parts of tokens or curves, or blocks' lists and indexes, that a task fetches from a server beyond the one in use."""
 
 FAN_IN = 8
 """Lists that are merged in one step."""
@@ -38,7 +38,7 @@ FAN_IN = 8
 BLOCK_VALUES = 8 << 20
 """Entries x (samples + 1) in one block of a search. A task holds two blocks, in about 16 times as many bytes.
 
-On S3 it also fetches a third.
+From a remote store it also fetches a third.
 """
 
 SKETCHED_VALUES = 16 << 20

@@ -131,7 +131,7 @@ def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
 
 def fetch(file: Path) -> Path:
     copy = Fetched(file)
-    with io.FileIO(file) as whole:
+    with io.FileIO(copy) as whole:
         copy.content, copy.status = whole.readall(), os.fstat(whole.fileno())
     return copy
 
@@ -172,9 +172,10 @@ def write_all(folder: Location, contents: Mapping[str, bytes]) -> None:
     each(folder, write, contents)
 
 
-def sync_all(folder: Location) -> None:
-    if isinstance(folder, Path) and folder.exists():
-        each(folder, _sync, [*folder.rglob("*"), folder, folder.parent])
+def sync_all(folder: Location, names: Iterable[str]) -> None:
+    """Some files, and the folders that lead to them."""
+    if isinstance(folder, Path) and (steps := sorted({step for x in map(Path, names) for step in (x, *x.parents)})):
+        each(folder, _sync, [*(folder / step for step in reversed(steps)), folder.parent])
 
 
 def create(file: Location, data: bytes) -> bool:

@@ -21,7 +21,7 @@ from lowbow.storage.records import Record
 from lowbow.storage.waiting import ahead, clock
 
 UNSENT_BYTES = 32 << 20
-"""A draft on S3 gathers up to so much, and sends those files at once."""
+"""A draft in a remote store gathers up to so much, and sends those files at once."""
 
 
 class DamageError(LowbowError):
@@ -71,7 +71,7 @@ class Part:
 
     @clock.running()
     def fetched(self, *names: str) -> "Part":
-        """On S3, a copy that holds the files of some arrays and tables. They are all asked for at once."""
+        """In a remote store, a copy that holds the files of some arrays and tables. They are asked for at once."""
         if not files.is_remote(self.root):
             return self
         members = [member for member in self._members(*names) if member not in self.held]
@@ -142,7 +142,7 @@ def facts_of(root: Location, parts: Sequence[Part]) -> list[Record]:
 
 
 def fetch_receipts(root: Location, parts: Sequence[Part]) -> None:
-    """On S3, read at once those of the first few parts. A part that is not needed after all may lack one."""
+    """From a remote store, read at once those of the first few parts. One that is not needed may lack its own."""
 
     def fetch(part: Part) -> None:
         with suppress(DamageError):
@@ -220,7 +220,7 @@ class Draft:
         """Sync the data, then create the receipt. If another attempt got there first, that one counts."""
         with clock.running():
             self.send()
-            files.sync_all(self.part.root / self._folder)
+            files.sync_all(self.part.root / self._folder, self._checksums)
         receipt = {
             "task": task,
             "run": run,

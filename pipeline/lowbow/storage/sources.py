@@ -135,7 +135,7 @@ def _check_all(root: Location, stamps: dict[str, Stamp], check: Callable[[str], 
     if (size := sum(stamp.size for stamp in stamps.values())) > SLOW_BYTES or len(stamps) > SLOW_FILES:
         count = "one new file" if len(stamps) == 1 else f"{len(stamps):,} new files"
         log.info("Checking %s, %s MB.", count, f"{size / 1e6:,.0f}")
-    # On a disk, threads pay for themselves on large files only: a small one is all Python.
+    # On a local disk, threads pay for themselves on large files only: a small one is all Python.
     threaded_map(check, [name for name, x in stamps.items() if x.size > files.WHOLE_BYTES], files.REQUESTS)
     files.each_file(root, check, [name for name, x in stamps.items() if x.size <= files.WHOLE_BYTES])
 

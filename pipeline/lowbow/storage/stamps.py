@@ -15,13 +15,15 @@ class Stamp(NamedTuple):
 
 
 def stamp_of(path: Location) -> Stamp:
+    if isinstance(path, files.Fetched):
+        return _on_disk(path.status)
     with parquet.reading(path):
         if isinstance(path, s3.Url):
             if path.content is not None:
                 return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
-        return _on_disk(path.status if isinstance(path, files.Fetched) else mounts.status_of(path))
+        return _on_disk(mounts.status_of(path))
 
 
 def stamp_if_file(path: str) -> Stamp | None:

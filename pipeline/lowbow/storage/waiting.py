@@ -1,4 +1,4 @@
-"""How long a task waits for the store, and a way to wait less for one on S3."""
+"""How long a task waits for the store, and a way to wait less for a remote one."""
 
 import threading
 import time
@@ -26,7 +26,7 @@ clock = _Clock()
 
 
 def ahead(root: Location, read: Callable[[Item], Answer], items: Sequence[Item], lead: int) -> Iterator[Answer]:
-    """`map`, for a function that reads from a store. On S3 it reads `lead` items beyond the one in use."""
+    """`map`, for a function that reads from a store. From a remote one it reads `lead` items beyond the one in use."""
     if not files.is_remote(root) or len(items) < 2:
         return map(read, items)
     answers, wait = map_ahead(read, items, lead), clock.running()(next)
