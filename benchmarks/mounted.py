@@ -24,7 +24,7 @@ from corpora import texts
 from lowbow.storage import mounts
 from timing import best_times, machine
 
-SERVER, CLIENT = Path("/mnt/disk"), Path("/mnt/here/4")
+SERVER, CLIENT = Path("/run/disk"), Path("/run/here/4")
 ROUND_TRIP = 0.01
 
 

@@ -23,7 +23,7 @@ pytest_plugins = ["services"]
 
 SHARED = Path(__file__).parents[2] / "shared"
 
-LONGEST = {"workflows", "engine", "faults", "geometry"}
+LONGEST = {"workflows", "engine", "faults", "geometry", "nfs"}
 
 
 def pytest_collection_modifyitems(items):

@@ -6,7 +6,9 @@ User-mode Linux runs as a plain process. It sees the machine's files, and has no
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 PROGRAMS = "linux.uml", "exportfs", "rpc.mountd", "rpc.nfsd", "rpcbind", "modprobe", "ip", "mkfs.ext4", "unshare"
@@ -26,7 +28,7 @@ def run_in_guest(folder, *command, seconds=550):
     job.write_text(shlex.join(map(str, command)))
     subprocess.run(["mkfs.ext4", "-q", disk, "2G"], check=True, capture_output=True)
     options = f"mem=2G rootfstype=hostfs rw quiet con=null con0=null,fd:1 ubd0={disk} uml_dir={folder} JOB={job}"
-    guest = subprocess.run(
+    guest = subprocess.Popen(
         ["timeout", str(seconds), kernel, *options.split(), f"init={Path(__file__).with_name('boot.sh')}"],
         env=os.environ | {"TMPDIR": str(folder)},  # for its memory
         stdin=subprocess.DEVNULL,
@@ -35,9 +37,14 @@ def run_in_guest(folder, *command, seconds=550):
         errors="replace",
         start_new_session=True,  # it ends its whole process group as it halts
     )
-    disk.unlink()
-    job.with_suffix(".env").unlink()
-    if "ptrace set fp regs failed" in guest.stdout:
+    try:
+        console, _ = guest.communicate()
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(guest.pid, signal.SIGKILL)
+        disk.unlink()
+        job.with_suffix(".env").unlink()
+    if "ptrace set fp regs failed" in console:
         raise UnfitError("this release of User-mode Linux cannot run on this CPU")
     status, output = (x.read_text() if x.exists() else "" for x in map(job.with_suffix, (".status", ".out")))
-    return (int(status), output) if status else (None, output + guest.stdout)
+    return (int(status), output) if status else (None, output + console)

@@ -13,11 +13,14 @@ import pytest
 from distributed import LocalCluster
 
 from corpus import exports, messages, run, texts, write
+from lowbow import open_store
 from lowbow.api.collecting import collect
 from lowbow.api.verifying import verify
 from lowbow.engine.journal import CancelledError, Journal
 from lowbow.errors import InputError, LowbowError, StoreBusyError
+from lowbow.job.loading import load_job
 from lowbow.storage import files, manifests, parquet, records, runs
+from lowbow.storage.weights import read_weights
 from services import LOOPBACK, _launcher
 
 STORE = Path("s.lowbow")
@@ -28,13 +31,23 @@ def tick():
     time.sleep(0.02)
 
 
+def two_nights(**settings):
+    for night in range(2):
+        write(f"data/{night}.parquet", messages(60, night, 60 * night))
+        run("data", **settings)
+
+
+def rows_read():
+    return manifests.current(STORE)[0].parts(STORE, "catalog")[0].facts()["rows"]
+
+
 @pytest.fixture(params=["3", "4"])
 def there(request, tmp_path, _in_scratch_folder):
-    here = Path("/mnt/here", request.param, tmp_path.name)
+    here = Path("/run/here", request.param, tmp_path.name)
     here.mkdir()
     os.chdir(here)
     tick()
-    return Path("/mnt/there", request.param, tmp_path.name)
+    return Path("/run/there", request.param, tmp_path.name)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +56,7 @@ def scheduler():
     with ExitStack() as stack:
         loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
         cluster = stack.enter_context(LocalCluster(n_workers=0, **loopback))
-        elsewhere = "unshare", "--mount", "sh", "-c", 'mount --rbind /mnt/there /mnt/here && exec "$@"', "-"
+        elsewhere = "unshare", "--mount", "sh", "-c", 'mount --rbind /run/there /run/here && exec "$@"', "-"
         worker = sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--nthreads=1", "--no-nanny"
         _launcher(stack)(*elsewhere, *worker, *LOOPBACK, cwd="/run")
         yield cluster.scheduler_address
@@ -79,18 +92,78 @@ def test_a_record_is_read_whole_while_it_is_renewed(there):
     assert records.read(Path("run")) == {"n": 149}
 
 
-@pytest.mark.parametrize("corpus", ["data", "data/*.csv", "data/1.csv"])
+@pytest.mark.parametrize("corpus", ["data", "data/in/*.csv", "data/*/1.csv", "data/in/1.csv"])
 def test_a_corpus_is_read_as_it_is_now(there, corpus):
     with pytest.raises(InputError, match="does not exist"):
         run(corpus, until="tokens")
     for rows in 1, 2, 3:
         tick()
-        (there / "data").mkdir(exist_ok=True)
+        (there / "data/in").mkdir(parents=True, exist_ok=True)
         if rows == 3:
-            (there / "data/1.csv").rename(there / "kept.csv")
-        (there / "data/1.csv").write_text("text\n" + "one two\n" * rows)
+            (there / "data/in/1.csv").rename(there / "kept.csv")
+        (there / "data/in/1.csv").write_text("text\n" + "one two\n" * rows)
         run(corpus, until="tokens")
-        assert manifests.current(STORE)[0].corpus["files"][0]["rows"] == rows
+        assert rows_read() == rows
+
+
+def test_a_glob_finds_a_file_that_was_missing_from_its_folder(there):
+    write("data/1/t.parquet", messages(5))
+    Path("data/2").mkdir()
+    run("data/*/t.parquet", until="tokens")
+    tick()
+    write(there / "data/2/t.parquet", messages(7, 1, 5))
+    run("data/*/t.parquet", until="tokens")
+    assert rows_read() == 12
+
+
+@pytest.mark.parametrize(
+    ("link", "target", "moved"),
+    [("data", "a/b/in", "a/b/in"), ("data/in", "../a/b/in", "a/b/in"), ("data/x", "../a/b/in/x", "a/b/in/x")],
+)
+def test_a_link_leads_to_what_was_put_in_its_target_s_place(there, link, target, moved):
+    Path(link).parent.mkdir(exist_ok=True)
+    Path(link).symlink_to(target)
+    for rows in 5, 7:
+        write(there / "a/b/in/x", messages(rows))
+        run("data", until="tokens")
+        assert rows_read() == rows
+        tick()
+        (there / moved).rename(there / f"{moved}~{rows}")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "read"),
+    [
+        ("in/w.csv", "word,weight\none,{}", lambda path: read_weights(path)["one"]),
+        ("in/j.toml", "corpus.path = 'x'\nneighbors.k = {}", lambda path: load_job(str(path), {}).neighbors.k),
+    ],
+    ids=["weights", "job"],
+)
+def test_settings_are_read_as_an_editor_left_them(there, name, text, read):
+    (there / "in").mkdir()
+    for number in 1, 2:
+        (there / name).write_text(text.format(number))
+        assert read(Path(name)) == number
+        tick()
+        (there / name).rename(there / f"{name}~")
+
+
+def test_an_export_does_not_replace_a_copy_of_the_corpus_that_has_just_come(there, news):
+    run(news, until="vocabulary")
+    Path("a/b").mkdir(parents=True)
+    store = open_store(STORE)
+    assert not Path("a/b", news).exists()
+    tick()
+    shutil.copy(news, there / "a/b")
+    with pytest.raises(InputError, match="or a copy of one"):
+        store.export("vocabulary", f"a/b/{news}")
+
+
+def test_a_file_is_made_in_a_folder_that_the_other_has_just_made(there):
+    assert not Path("a/b").exists()
+    (there / "a/b").mkdir(parents=True)
+    assert records.create(Path("a/b/x"), {"n": 1})
+    assert records.read(there / "a/b/x") == {"n": 1}
 
 
 def test_a_large_file_that_is_rewritten_while_it_is_read_is_named(there, news, monkeypatch):
@@ -114,7 +187,7 @@ def test_small_files_are_asked_for_together(there, monkeypatch):
     monkeypatch.setattr(files, "fetch", lambda file: turns.append(all_there.wait()) or fetch(file))
     run("data", until="tokens")
     assert len(turns) == 2 * files.REQUESTS
-    assert (files.is_remote(Path("not/yet")), files.is_remote(Path("/mnt/disk"))) == (True, False)
+    assert (files.is_remote(Path("not/yet")), files.is_remote(Path("/run/disk"))) == (True, False)
 
 
 def test_the_lock_holds_and_a_request_to_cancel_is_seen(there, news):
@@ -136,20 +209,22 @@ def test_a_scheduler_file_is_seen_when_it_comes(there, news, scheduler):
     assert run(news, until="tokens", cluster__scheduler="scheduler.json")["tasks_run"]
 
 
-def test_a_worker_elsewhere_gives_the_exports_of_one_machine(there, scheduler, tmp_path):
-    for night in range(2):
-        write(f"data/{night}.parquet", messages(60, night, 60 * night))
-        run("data", cluster__scheduler=scheduler)
-        run("data", str(tmp_path / "local"))
-    assert exports(STORE) == exports(there / STORE) == exports(tmp_path / "local")
+def test_a_worker_elsewhere_gives_the_exports_of_one_machine(there, scheduler):
+    two_nights(cluster__scheduler=scheduler)
+    assert exports(STORE) == exports(os.environ["LOCAL_STORE"])
 
 
-def test_a_worker_reads_the_file_that_was_put_in_another_s_place(there, scheduler):
+def test_a_worker_reads_the_files_that_were_put_in_others_places(there, scheduler):
+    Path("data").mkdir()
+    Path("data/2.parquet").symlink_to("../a/b/2.parquet")
     for rows in 20, 30:
         write("data/in/1.parquet", messages(rows))
+        write("a/b/2.parquet", messages(rows, 1, rows))
         run("data", until="tokens", cluster__scheduler=scheduler)
-        assert manifests.current(STORE)[0].parts(STORE, "catalog")[0].facts()["rows"] == rows
+        assert rows_read() == 2 * rows
+        tick()
         Path("data/in").rename(f"kept-{rows}")
+        Path("a/b/2.parquet").rename(f"a/b/kept-{rows}")
 
 
 def test_renumbering_is_refused(there, scheduler):

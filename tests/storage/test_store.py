@@ -13,7 +13,7 @@ from corpus import messages, run, snapshot, tables, write
 from lowbow import InputError, StoreBusyError
 from lowbow.api import driving
 from lowbow.engine.journal import CancelledError, Journal
-from lowbow.storage import arrays, files, manifests, records, runs
+from lowbow.storage import arrays, files, folder, manifests, records, runs
 from lowbow.storage.parts import Draft, Part
 
 
@@ -167,3 +167,15 @@ def test_each_file_is_read_in_turn_and_a_missing_one_is_its_readers_error(monkey
     with pytest.raises(FileNotFoundError):
         files.each_file(Path(), lambda x: read.append(Path(x).read_text()), [*"axb"])
     assert read == ["aa"]
+
+
+def test_links_in_a_circle_and_a_lost_working_folder_are_left_to_the_reader():
+    Path("d").mkdir()
+    Path("d/a").symlink_to("../d/a/b")
+    files.retrace(Path("d/a/c"))
+    assert not files.exists(Path("d/a/c"))
+    Path("gone").mkdir()
+    os.chdir("gone")
+    Path("../gone").rmdir()
+    with pytest.raises(InputError, match=r"x\.lowbow does not exist"):
+        folder.require_store(Path("x.lowbow"))

@@ -41,6 +41,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None, **o
 
 
 def check_target(result: Result, path: Location) -> None:
+    files.retrace(path)
     if isinstance(path, Path) and not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Make it, or export to another.")
     real, root = (Path(x.resolve() if isinstance(x, Path) else str(x)) for x in (path, result.root))

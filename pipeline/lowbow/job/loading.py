@@ -10,7 +10,7 @@ from lowbow.errors import InputError
 from lowbow.job.schema import Job, is_address
 from lowbow.job.validation import validate
 from lowbow.storage.decoding import UNPACKERS
-from lowbow.storage.files import Location, expanded, locate
+from lowbow.storage.files import Location, expanded, locate, retrace
 from lowbow.storage.listing import split_pattern
 
 SWEEPS = (
@@ -78,6 +78,7 @@ def _validate_sweep(values: dict[str, Any]) -> Job:
 
 
 def _read_job_file(path: Path) -> dict[str, Any]:
+    retrace(path)
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -97,9 +97,9 @@ def announced(folder: Location, names: Sequence[str]) -> Iterator[str]:
         yield from some
 
 
-def retrace(*folders: Location) -> None:
-    """Before the first look into some folders, which another host may have moved or changed."""
-    mounts.retrace(folder for folder in folders if isinstance(folder, Path))
+def retrace(*places: Location) -> None:
+    """Before the first look at some files or folders, which another host may have moved or changed."""
+    mounts.retrace(place for place in places if isinstance(place, Path))
 
 
 def exists(file: Location) -> bool:
@@ -132,7 +132,7 @@ def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
 def fetch(file: Path) -> Path:
     copy = Fetched(file)
     with io.FileIO(copy) as whole:
-        copy.content, copy.status = whole.readall(), os.fstat(whole.fileno())
+        copy.content, copy.status = whole.readall(), copy.stat()
     return copy
 
 
@@ -140,9 +140,9 @@ def names(folder: Location) -> list[str]:
     """Of the files and folders in it. A missing folder has none."""
     if isinstance(folder, Url):
         return list(s3.below(folder, deep=False))
-    mounts.look_again(folder)
+    mounts.look_again(folder / "x")
     try:
-        return os.listdir(folder.absolute())  # noqa: PTH208
+        return os.listdir(folder)  # noqa: PTH208
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatch
-from functools import reduce
+from functools import partial, reduce
 from itertools import takewhile
 from operator import truediv
 from pathlib import Path
@@ -126,9 +126,17 @@ def _folders(name: str) -> list[str]:
 def _on_disk(root: Path, pattern: str) -> Mapping[str, Stamp | None] | None:
     if not root.exists():
         return None
-    matches = glob.glob(pattern, root_dir=root, recursive=True) if pattern else [""]  # noqa: PTH207
-    prefix, names = files.prefix(root), [name for match in matches for name in _expand(root, Path(match))]
+    prefix, names = files.prefix(root), [name for match in _glob(root, pattern) for name in _expand(root, Path(match))]
     return dict(zip(names, files.each(root, lambda name: stamp_if_file(prefix + name), names), strict=True))
+
+
+def _glob(root: Path, pattern: str) -> list[str]:
+    """A plain name is looked up without opening its folder, so on a networked disk those are opened first."""
+    matching, steps = partial(glob.glob, root_dir=root, recursive=True), pattern.split("/")
+    for depth, step in enumerate(steps):
+        if depth and not _PATTERN.search(step) and files.is_remote(root):
+            files.retrace(*(root / match for match in matching("/".join([*steps[:depth], ""]))))
+    return matching(pattern) if pattern else [""]
 
 
 def _skipped(root: Path, name: Path) -> bool:
@@ -147,9 +155,11 @@ def _expand(root: Path, match: Path) -> Iterator[str]:
 def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     """Links are followed, except back to a folder that we are in."""
     try:
+        if path.is_symlink():
+            files.retrace(path)
+        entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
         if (real := path.resolve()) in above or _marked(path):
             return
-        entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error.strerror}. Make it readable, or move it out.") from error
     for entry in entries:

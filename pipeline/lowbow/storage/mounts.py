@@ -35,15 +35,33 @@ def is_shared(path: Path) -> bool:
 
 def look_again(path: Path) -> None:
     """Learn whether another host has made, replaced or removed it."""
-    for folder in path.absolute().parents:
-        if _reopen(folder):
-            return
+    with suppress(OSError):  # the working folder may be gone
+        for folder in path.absolute().parents:
+            if _reopen(folder):
+                return
 
 
-def retrace(folders: Iterable[Path]) -> None:
-    """The same for all that is in some folders, and for the way to them."""
-    for folder in dict.fromkeys(x for last in map(Path.absolute, folders) for x in (*reversed(last.parents), last)):
-        _reopen(folder)
+def follow(path: str | Path) -> None:
+    """The same for the file that a link leads to."""
+    if os.path.islink(path):  # noqa: PTH114
+        look_again(Path(os.path.realpath(path)))
+
+
+def retrace(paths: Iterable[Path]) -> None:
+    """The same for each step of some paths, through links, and for all that is in those that are folders."""
+    seen = set()
+
+    def walk(path: Path) -> None:
+        for step in (*reversed(path.parents), path):
+            if step not in seen:
+                seen.add(step)
+                if step.is_symlink():
+                    walk(Path(os.path.realpath(step.parent)) / step.readlink())
+                _reopen(step)
+
+    for path in paths:
+        with suppress(OSError):  # its reader will say what is wrong
+            walk(path.absolute())
 
 
 def _reopen(folder: Path) -> bool:

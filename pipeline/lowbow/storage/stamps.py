@@ -28,6 +28,7 @@ def stamp_of(path: Location) -> Stamp:
 
 def stamp_if_file(path: str) -> Stamp | None:
     """On a disk. What is no regular file, such as a broken link, has none."""
+    mounts.follow(path)
     try:
         status = mounts.status_of(path)
     except FileNotFoundError:
@@ -44,6 +45,8 @@ def _on_disk(status: os.stat_result) -> Stamp:
 
 def fetched(path: Location, stamp: Stamp, most: int) -> Location:
     """A small file, or an object of at most so many bytes, unchanged. To read or check it again then costs nothing."""
+    if not isinstance(path, s3.Url):
+        mounts.follow(path)
     if stamp.size > (most if isinstance(path, s3.Url) else files.WHOLE_BYTES):
         return path
     try:

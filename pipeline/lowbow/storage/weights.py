@@ -12,6 +12,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from lowbow.errors import InputError
+from lowbow.storage.files import retrace
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".jsonl")
 LARGEST_BYTES = 256 << 20
@@ -25,6 +26,7 @@ _SHAPE = 'Give it the columns "word" and "weight".'
 
 def read_weights(path: Path) -> dict[str, float]:
     weights: dict[str, float] = {}
+    retrace(path)
     try:
         if path.stat().st_size > LARGEST_BYTES:
             raise InputError(f"{path} has more than {LARGEST_BYTES >> 20} MB, the limit. List fewer words.")
