@@ -125,7 +125,6 @@ def test_a_source_that_is_replaced_while_it_is_read_is_named(night, monkeypatch,
     def replace(path):
         if path.name == "3.parquet":
             write(path, messages(150, 9, 500), row_group_size=50)
-        return path
 
     def replacing(path, *rest):
         for batch in batches(path, *rest):
@@ -134,7 +133,7 @@ def test_a_source_that_is_replaced_while_it_is_read_is_named(night, monkeypatch,
 
     with monkeypatch.context() as patch:
         if whole:
-            patch.setattr(rows, "fetched", lambda path, *rest: fetch(replace(path), *rest))
+            patch.setattr(rows, "fetched", lambda root, name, *rest: replace(root / name) or fetch(root, name, *rest))
         else:
             patch.setattr(files, "WHOLE_BYTES", 0)
             patch.setattr(parquet, "batches", replacing)

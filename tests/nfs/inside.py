@@ -19,7 +19,7 @@ from lowbow.api.verifying import verify
 from lowbow.engine.journal import CancelledError, Journal
 from lowbow.errors import InputError, LowbowError, StoreBusyError
 from lowbow.job.loading import load_job
-from lowbow.storage import files, manifests, parquet, records, runs
+from lowbow.storage import files, manifests, parquet, records, runs, stamps
 from lowbow.storage.weights import read_weights
 from services import LOOPBACK, _launcher
 
@@ -182,9 +182,9 @@ def test_small_files_are_asked_for_together(there, monkeypatch):
     Path("data").mkdir()
     for number in range(files.REQUESTS):
         Path(f"data/{number}.txt").write_text("one two")
-    all_there, fetch = threading.Barrier(files.REQUESTS, timeout=60), files.fetch
+    all_there, fetch = threading.Barrier(files.REQUESTS, timeout=60), stamps._from_disk
     turns = []
-    monkeypatch.setattr(files, "fetch", lambda file: turns.append(all_there.wait()) or fetch(file))
+    monkeypatch.setattr(stamps, "_from_disk", lambda file: turns.append(all_there.wait()) or fetch(file))
     run("data", until="tokens")
     assert len(turns) == 2 * files.REQUESTS
     assert (files.is_remote(Path("not/yet")), files.is_remote(Path("/run/disk"))) == (True, False)

@@ -216,7 +216,7 @@ def test_an_object_that_is_cut_off_is_fetched_again_though_it_is_the_first_reque
             copy = s3.fetch(s3.Url("bucket/key"))
         finally:
             server.shutdown()
-    assert (copy.content, copy.etag) == (b"abcd", '"tag"')
+    assert copy == (b"abcd", '"tag"')
 
 
 BREAKING = """

@@ -47,7 +47,7 @@ def together(monkeypatch):
         request, barrier, names = getattr(s3, method), threading.Barrier(count), []
 
         def held(url, *rest):
-            if f"/{folder}/" in url.path and url.content is None:
+            if f"/{folder}/" in url.path:
                 names.append(url.name)
                 barrier.wait(30)
             return request(url, *rest)

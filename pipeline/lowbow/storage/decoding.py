@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from lowbow.errors import InputError, unreadable
 from lowbow.storage import files, parquet
-from lowbow.storage.files import Location
+from lowbow.storage.files import Readable
 
 LARGEST_TEXT = 100_000_000
 """Bytes in one document, and characters in one line of a file."""
@@ -32,7 +32,7 @@ Row = TypeVar("Row")
 
 @dataclass(frozen=True)
 class TextFile:
-    path: Location
+    path: Readable
     size: int
     encoding: str
     replace_invalid: bool

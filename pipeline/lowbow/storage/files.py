@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -33,11 +34,23 @@ EXPECTED_FILES, EXPECTED_BYTES = 256, 64 << 10
 """That a disk is told of at a time, and of each."""
 
 
-class Fetched(type(Path())):  # type: ignore[misc]
-    """A file on a disk that has been read for its reader, as a `Url` may have been."""
+@dataclass(slots=True)
+class Fetched:
+    """A file that has been read for its reader. It is spelled like a `Path`, to make which costs as much as reading."""
 
+    folder: Location
+    below: str
     content: bytes
-    status: os.stat_result
+
+    def __str__(self) -> str:
+        return str(self.folder / self.below)
+
+    @property
+    def name(self) -> str:
+        return self.below.rpartition("/")[2]
+
+
+Readable = Location | Fetched
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -123,17 +136,10 @@ def read_start(file: Location, size: int) -> bytes:
         return opened.read(size)
 
 
-def opened(file: Location, size: int) -> AbstractContextManager[IO[bytes]]:
-    if isinstance(file, Url):
-        return s3.opened(file, size)
-    return io.BytesIO(file.content) if isinstance(file, Fetched) else file.open("rb")
-
-
-def fetch(file: Path) -> Path:
-    copy = Fetched(file)
-    with io.FileIO(copy) as whole:
-        copy.content, copy.status = whole.readall(), copy.stat()
-    return copy
+def opened(file: Readable, size: int) -> AbstractContextManager[IO[bytes]]:
+    if isinstance(file, Fetched):
+        return io.BytesIO(file.content)
+    return s3.opened(file, size) if isinstance(file, Url) else file.open("rb")
 
 
 def names(folder: Location) -> list[str]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from lowbow.errors import InputError
 from lowbow.storage import delimited, jsonlines, parquet
 from lowbow.storage.decoding import LARGEST_TEXT, TextFile, inner_suffix
-from lowbow.storage.files import Location
+from lowbow.storage.files import Location, Readable
 from lowbow.storage.forms import Form, form_of
 from lowbow.storage.records import Record
 
@@ -29,7 +29,7 @@ Cells = dict[str, bytes | None]
 Groups = Sequence[Sequence[int]]
 """The rows and bytes of each stretch of a file that can be read alone. In Parquet, the bytes of the text column."""
 
-Describer = Callable[[Location, int], tuple[Form, Groups]]
+Describer = Callable[[Readable, int], tuple[Form, Groups]]
 """Is given a file and its size."""
 
 _READ = 1 << 16
@@ -90,7 +90,7 @@ def splits(formats: Mapping[str, str]) -> dict[str, str | None]:
     return found if {"train", "test"} <= set(found.values()) else {}
 
 
-def _text_file(path: Location, size: int, request: Record) -> TextFile:
+def _text_file(path: Readable, size: int, request: Record) -> TextFile:
     return TextFile(path, size, request["encoding"], request["replace_invalid"])
 
 
@@ -104,13 +104,13 @@ def describer(request: Record, text: str) -> Describer:
     return lambda _, size: (form, ((1, size),))
 
 
-def _describe_parquet(text: str, path: Location, size: int) -> tuple[Form, Groups]:
+def _describe_parquet(text: str, path: Readable, size: int) -> tuple[Form, Groups]:
     with parquet.opened(path, size) as file:
         schema, groups = parquet.footer(file, text)
     return form_of(schema, text, {}), groups
 
 
-def _describe_table(request: Record, path: Location, size: int) -> tuple[Form, Groups]:
+def _describe_table(request: Record, path: Readable, size: int) -> tuple[Form, Groups]:
     file, layout = _text_file(path, size, request), {"request": request}
     if request["format"] == "jsonl":
         schema, rows, length = jsonlines.describe(file)
@@ -121,7 +121,7 @@ def _describe_table(request: Record, path: Location, size: int) -> tuple[Form, G
 
 
 def batches(
-    path: Location, name: str, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
+    path: Readable, name: str, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
 ) -> Iterator[pa.RecordBatch]:
     if not layout:
         return parquet.batches(path, size, groups, columns)
@@ -137,7 +137,7 @@ def holds_document(layout: Record) -> bool:
     return bool(layout) and layout["request"]["format"] == "document"
 
 
-def read_document(path: Location, name: str, size: int, layout: Record) -> Cells:
+def read_document(path: Readable, name: str, size: int, layout: Record) -> Cells:
     request = layout["request"]
     with _text_file(path, size, request).opened() as file:  # a little too much is enough to be refused
         text = "".join(islice(iter(partial(file.read, _READ), ""), LARGEST_TEXT // _READ + 2))

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from lowbow.errors import InputError, clause, unreadable
 from lowbow.storage import files
-from lowbow.storage.files import Location
+from lowbow.storage.files import Location, Readable
 
 BATCH_BYTES = 4 << 20
 BATCH_ROWS = 512
@@ -30,7 +30,7 @@ def starts_so(path: Location) -> bool:
 
 
 @contextmanager
-def reading(path: Location) -> Iterator[None]:
+def reading(path: Readable) -> Iterator[None]:
     """Name the file in whatever goes wrong while it is read."""
     try:
         yield
@@ -46,7 +46,7 @@ def reading(path: Location) -> Iterator[None]:
 
 
 @contextmanager
-def opened(path: Location, size: int) -> Iterator[IO[bytes]]:
+def opened(path: Readable, size: int) -> Iterator[IO[bytes]]:
     """A small file is handed to Arrow whole, which would otherwise call into Python for each of its parts."""
     with reading(path), files.opened(path, size) as file:
         yield pa.BufferReader(file.read()) if size <= files.WHOLE_BYTES else file
@@ -80,7 +80,7 @@ def _counters(file: pq.ParquetFile, schema: pa.Schema) -> dict[str, range]:
     return {name: x for name, x in ranges.items() if len(x) == file.metadata.num_rows and name not in schema.names}
 
 
-def batches(path: Location, file_bytes: int, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def batches(path: Readable, file_bytes: int, groups: range, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     with opened(path, file_bytes) as handle:
         # With pre-buffering, pyarrow holds whole row groups in memory.
         file = pq.ParquetFile(handle, pre_buffer=False, buffer_size=1 << 20, page_checksum_verification=True)

@@ -15,7 +15,7 @@ from lowbow.ragged import offsets_of, spans
 from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
-from lowbow.storage.files import WHOLE_BYTES, Location
+from lowbow.storage.files import WHOLE_BYTES, Location, Readable
 from lowbow.storage.formats import Cells
 from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
 from lowbow.storage.records import Record
@@ -71,8 +71,8 @@ def read_rows(
 def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     """Each with its share of a full batch, in bytes."""
 
-    def fetch(extent: Extent) -> Location:
-        return fetched(extent.path, extent.stamp, WHOLE_BYTES)
+    def fetch(extent: Extent) -> Readable:
+        return fetched(extent.root, extent.name, extent.stamp, WHOLE_BYTES)
 
     if not extents:
         return
@@ -88,7 +88,7 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
         check_unchanged(path, extent.stamp)
 
 
-def _read(extent: Extent, path: Location) -> Iterable[tuple[int, pa.RecordBatch | list[Cells]]]:
+def _read(extent: Extent, path: Readable) -> Iterable[tuple[int, pa.RecordBatch | list[Cells]]]:
     """With their bytes."""
     if formats.holds_document(extent.layout):
         cells = formats.read_document(path, extent.name, extent.stamp.size, extent.layout)

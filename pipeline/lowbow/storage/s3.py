@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import IO, Any
 
@@ -64,8 +64,6 @@ class Url:
     """An object, or the start that some objects' keys share. It is spelled and joined like a `Path`."""
 
     path: str  # bucket/key
-    content: bytes | None = field(default=None, compare=False, repr=False)  # if it has been fetched for its reader
-    etag: str = field(default="", compare=False, repr=False)  # of that content
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -154,11 +152,11 @@ def _unreachable(url: Url) -> UnreachableError:
 
 
 def read(url: Url) -> bytes:
-    return bytes(_ask(url, "cat_file", url.path)) if url.content is None else url.content
+    return bytes(_ask(url, "cat_file", url.path))
 
 
-def fetch(url: Url) -> Url:
-    """With its content and its ETag, from one answer. s3fs would give them from two."""
+def fetch(url: Url) -> tuple[bytes, str]:
+    """Its content and its ETag, from one answer. s3fs would give them from two."""
     from fsspec.asyn import sync
 
     bucket, _, key = url.path.partition("/")
@@ -167,10 +165,10 @@ def fetch(url: Url) -> Url:
         with closing(body):
             return bytes(await body.read())
 
-    def request() -> Url:
+    def request() -> tuple[bytes, str]:
         answer = _filesystem().call_s3("get_object", Bucket=bucket, Key=key)
         _answered.add(bucket)  # so that a body that is cut off is asked for again
-        return Url(url.path, sync(_filesystem().loop, take, answer["Body"]), answer["ETag"])
+        return sync(_filesystem().loop, take, answer["Body"]), answer["ETag"]
 
     return _patiently(url, request)
 

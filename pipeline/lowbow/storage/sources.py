@@ -12,7 +12,7 @@ import xxhash
 
 from lowbow.errors import InputError, unreadable
 from lowbow.storage import files, folder, formats, notes, parquet, s3
-from lowbow.storage.files import Location
+from lowbow.storage.files import Location, Readable
 from lowbow.storage.formats import Decoding, Describer, Groups
 from lowbow.storage.forms import Form
 from lowbow.storage.listing import list_files
@@ -88,7 +88,7 @@ def find_sources(corpus: Location, store: Location, remember: bool, decoding: De
     growing, start = notes.Growing(store, note), files.prefix(absolute)
 
     def check(name: str) -> None:
-        found[name] = _check(root / name, new[name], describers[kinds[name]])
+        found[name] = _check(root, name, new[name], describers[kinds[name]])
         if remember:
             growing.add(start + name, found[name])
 
@@ -140,8 +140,8 @@ def _check_all(root: Location, stamps: dict[str, Stamp], check: Callable[[str], 
     files.each_file(root, check, [name for name, x in stamps.items() if x.size <= files.WHOLE_BYTES])
 
 
-def _check(path: Location, stamp: Stamp, describe: Describer) -> Entry:
-    copy = fetched(path, stamp, s3.WHOLE_BYTES)
+def _check(root: Location, name: str, stamp: Stamp, describe: Describer) -> Entry:
+    copy = fetched(root, name, stamp, s3.WHOLE_BYTES)
     try:
         form, groups = describe(copy, stamp.size)
         return Entry(stamp, _digest_of_bytes(copy, stamp.size), form, groups)
@@ -149,7 +149,7 @@ def _check(path: Location, stamp: Stamp, describe: Describer) -> Entry:
         check_unchanged(copy, stamp)  # or the digest would be remembered for other content
 
 
-def _digest_of_bytes(path: Location, size: int) -> str:
+def _digest_of_bytes(path: Readable, size: int) -> str:
     digest = xxhash.xxh3_128()
     try:
         with files.opened(path, size) as file:

@@ -1,12 +1,13 @@
 """What changes when a file of the corpus does, and costs no reading."""
 
+import io
 import os
 from stat import S_ISREG
 from typing import NamedTuple
 
 from lowbow.errors import LowbowError, unreadable
 from lowbow.storage import files, mounts, parquet, s3
-from lowbow.storage.files import Location
+from lowbow.storage.files import Fetched, Location, Readable
 
 
 class Stamp(NamedTuple):
@@ -15,12 +16,8 @@ class Stamp(NamedTuple):
 
 
 def stamp_of(path: Location) -> Stamp:
-    if isinstance(path, files.Fetched):
-        return _on_disk(path.status)
     with parquet.reading(path):
         if isinstance(path, s3.Url):
-            if path.content is not None:
-                return Stamp(len(path.content), path.etag)
             head = s3.describe(path)
             return Stamp(head["ContentLength"], head["ETag"])
         return _on_disk(mounts.status_of(path))
@@ -43,20 +40,36 @@ def _on_disk(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
 
-def fetched(path: Location, stamp: Stamp, most: int) -> Location:
+def fetched(folder: Location, name: str, stamp: Stamp, most: int) -> Readable:
     """A small file, or an object of at most so many bytes, unchanged. To read or check it again then costs nothing."""
-    if not isinstance(path, s3.Url):
-        mounts.follow(path)
-    if stamp.size > (most if isinstance(path, s3.Url) else files.WHOLE_BYTES):
-        return path
+    if not isinstance(folder, s3.Url):
+        mounts.follow(path := os.path.join(folder, name))  # noqa: PTH118
+        most = files.WHOLE_BYTES
+    if stamp.size > most:
+        return folder / name
     try:
-        path = s3.fetch(path) if isinstance(path, s3.Url) else files.fetch(path)
+        content, now = _from_s3(folder / name) if isinstance(folder, s3.Url) else _from_disk(path)
     except OSError as error:
-        raise unreadable(path, error) from error
-    check_unchanged(path, stamp)
-    return path
+        raise unreadable(folder / name, error) from error
+    if now != stamp:
+        raise _changed(folder / name)
+    return Fetched(folder, name, content)
 
 
-def check_unchanged(path: Location, stamp: Stamp) -> None:
-    if stamp_of(path) != stamp:
-        raise LowbowError(f"{path} changed while lowbow was reading the corpus. Run again once it is complete.")
+def _from_s3(url: s3.Url) -> tuple[bytes, Stamp]:
+    content, etag = s3.fetch(url)
+    return content, Stamp(len(content), etag)
+
+
+def _from_disk(path: str) -> tuple[bytes, Stamp]:
+    with io.FileIO(path) as file:
+        return file.readall(), _on_disk(os.stat(path))  # noqa: PTH116  # on Windows `fstat` gives another change time
+
+
+def check_unchanged(path: Readable, stamp: Stamp) -> None:
+    if not isinstance(path, Fetched) and stamp_of(path) != stamp:
+        raise _changed(path)
+
+
+def _changed(path: Location) -> LowbowError:
+    return LowbowError(f"{path} changed while lowbow was reading the corpus. Run again once it is complete.")
