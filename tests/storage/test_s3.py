@@ -24,7 +24,7 @@ from lowbow import InputError, LowbowError, StoreBusyError
 from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
-from lowbow.storage import files, parquet, records, rows, s3
+from lowbow.storage import files, parquet, records, s3
 from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
@@ -148,7 +148,7 @@ def test_credentials_reach_no_file_and_no_message(bucket):
 @pytest.mark.parametrize("method", ["opened", "fetch"], ids=["in ranges", "whole"])
 def test_an_object_replaced_while_it_is_read_is_named(bucket, monkeypatch, method):
     corpus, read = put(f"{bucket}/a.parquet", messages(600), row_group_size=100), getattr(s3, method)
-    for module in (s3, rows) if method == "opened" else ():
+    for module in (s3, files) if method == "opened" else ():
         monkeypatch.setattr(module, "WHOLE_BYTES", 0)
     for moment in 1, 2:  # as it is hashed, and as it is copied
         count = iter(range(1, 9))

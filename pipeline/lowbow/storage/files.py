@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,10 +178,11 @@ def write_all(folder: Location, contents: Mapping[str, bytes]) -> None:
     each(folder, write, contents)
 
 
-def sync_all(folder: Location, names: Iterable[str]) -> None:
+def sync_all(folder: Location, names: Collection[str]) -> None:
     """Some files, and the folders that lead to them."""
-    if isinstance(folder, Path) and (steps := sorted({step for x in map(Path, names) for step in (x, *x.parents)})):
-        each(folder, _sync, [*(folder / step for step in reversed(steps)), folder.parent])
+    if isinstance(folder, Path) and names:
+        steps = {folder / step for name in map(Path, names) for step in (name, *name.parents)}
+        each(folder, _sync, [*steps, folder.parent])
 
 
 def create(file: Location, data: bytes) -> bool:

@@ -157,6 +157,7 @@ def _walk(path: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[str]:
     try:
         if path.is_symlink():
             files.retrace(path)
+        # Listing it comes first, so that on NFS `_marked` sees a store that another host has just made.
         entries = [entry for entry in os.scandir(path) if not _hidden(entry.name)]
         if (real := path.resolve()) in above or _marked(path):
             return

@@ -15,7 +15,7 @@ from lowbow.ragged import offsets_of, spans
 from lowbow.storage import files, formats
 from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.decoding import LARGEST_TEXT, batched
-from lowbow.storage.files import WHOLE_BYTES, Location, Readable
+from lowbow.storage.files import Location, Readable
 from lowbow.storage.formats import Cells
 from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
 from lowbow.storage.records import Record
@@ -72,7 +72,7 @@ def _pieces(extents: Sequence[Extent]) -> Iterator[tuple[int, _Piece]]:
     """Each with its share of a full batch, in bytes."""
 
     def fetch(extent: Extent) -> Readable:
-        return fetched(extent.root, extent.name, extent.stamp, WHOLE_BYTES)
+        return fetched(extent.root, extent.name, extent.stamp, files.WHOLE_BYTES)
 
     if not extents:
         return

@@ -141,7 +141,7 @@ def _check_all(root: Location, stamps: dict[str, Stamp], check: Callable[[str], 
 
 
 def _check(root: Location, name: str, stamp: Stamp, describe: Describer) -> Entry:
-    copy = fetched(root, name, stamp, s3.WHOLE_BYTES)
+    copy = fetched(root, name, stamp, s3.WHOLE_BYTES if isinstance(root, s3.Url) else files.WHOLE_BYTES)
     try:
         form, groups = describe(copy, stamp.size)
         return Entry(stamp, _digest_of_bytes(copy, stamp.size), form, groups)

@@ -6,7 +6,7 @@ from stat import S_ISREG
 from typing import NamedTuple
 
 from lowbow.errors import LowbowError, unreadable
-from lowbow.storage import files, mounts, parquet, s3
+from lowbow.storage import mounts, parquet, s3
 from lowbow.storage.files import Fetched, Location, Readable
 
 
@@ -41,10 +41,9 @@ def _on_disk(status: os.stat_result) -> Stamp:
 
 
 def fetched(folder: Location, name: str, stamp: Stamp, most: int) -> Readable:
-    """A small file, or an object of at most so many bytes, unchanged. To read or check it again then costs nothing."""
+    """A file of at most so many bytes, unchanged. To read or check it again then costs nothing."""
     if not isinstance(folder, s3.Url):
         mounts.follow(path := os.path.join(folder, name))  # noqa: PTH118
-        most = files.WHOLE_BYTES
     if stamp.size > most:
         return folder / name
     try:
