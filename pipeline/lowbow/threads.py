@@ -15,6 +15,13 @@ QUEUED = 100
 """Items for each thread. One that waits takes 2 kB."""
 
 
+def usable_cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
 def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> list[Answer]:
     """The error is that of the first item that fails. Items that have not started by then never do."""
     items = list(items)

@@ -14,7 +14,7 @@ import reference
 from blocking import block_of
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer, nearest_neighbors
-from lowbow.geometry import blocks, panel
+from lowbow.geometry import blocks, panel, teams
 from lowbow.geometry.blocks import Leg, Route, search_leg
 from lowbow.geometry.copies import thin
 from lowbow.geometry.metrics import embed
@@ -55,6 +55,7 @@ def test_any_number_of_samples(samples, route):
 @pytest.mark.parametrize("settings", [{"sigma": np.inf}, {"sigma": 0.01}, {"kernel": "beta"}, {"idf_power": 10}])
 def test_across_tiles_and_threads(settings, route, monkeypatch):
     monkeypatch.setattr(panel, "TILE_BYTES", 20_000)
+    monkeypatch.setattr(teams, "THREAD_WORK", 1)
     curves = vectorize(texts(1100, words=1000, longest=30), **settings)
     assert_exact(curves[:40], curves, n_jobs=3)
     distances, indices = nearest_neighbors(curves, k=4, n_jobs=2)

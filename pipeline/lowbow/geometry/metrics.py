@@ -139,3 +139,11 @@ def take(points: Points, rows: NDArray[np.int64]) -> Points:
     gather(points.indices, points.indptr, rows, indices)
     gather(points.values, points.indptr, rows, values)
     return points._replace(indptr=indptr, indices=indices, values=values, half_norms=points.half_norms[rows])
+
+
+def cut(points: Points, rows: slice) -> Points:
+    """Consecutive rows, whose entries are not copied."""
+    start, stop, _ = rows.indices(len(points.half_norms))
+    first, last = points.indptr[[start, stop]]
+    indptr, indices, values = points.indptr[start : stop + 1], points.indices[first:last], points.values[first:last]
+    return points._replace(indptr=indptr - first, indices=indices, values=values, half_norms=points.half_norms[rows])

@@ -12,7 +12,8 @@ from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable, embed
 from lowbow.geometry.ranking import NOBODY, best, checked_k, distances_of, places_of
-from lowbow.geometry.search import search
+from lowbow.geometry.teams import search_in_team
+from lowbow.threads import usable_cores
 
 
 def nearest_neighbors(
@@ -44,7 +45,7 @@ def nearest_neighbors(
 
     keys = np.full((len(queries) + 1, k), NOBODY)  # the last row answers for source -1
     if len(held.places) and len(streamed.places):
-        keys[held.places] = best([search(held, streamed, k, threads)[0]], k)
+        keys[held.places] = best([search_in_team(held, streamed, k, threads)[0]], k)
     keys = keys[sources]
     return distances_of(keys), places_of(keys).astype(np.int64)
 
@@ -59,8 +60,4 @@ def _threads(n_jobs: int | None) -> int:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for every core.")
-    if n_jobs > 0:
-        return int(n_jobs)
-    from joblib import cpu_count
-
-    return max(1, int(cpu_count()) + 1 + int(n_jobs))
+    return int(n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs))

@@ -19,8 +19,11 @@ SAMPLE_COST, USUAL_WORDS = 0.006, 150
 It grows with their root, from 40 words to 3,000: longer documents share more of their words.
 """
 
+DOCUMENT_WORDS = 30
+"""What a document costs besides its words."""
+
 TRIAL_WORK = 1_000_000_000
-"""Pairs, times about the words of a document. A smaller search of up to five samples would not win back a trial."""
+"""A smaller search of up to five samples would not win back a trial."""
 
 TRIAL_DOCUMENTS = 4, 16
 """The fewest and the most. Between those a trial takes one in 64, as it may have to measure all of their pairs."""
@@ -38,6 +41,11 @@ def _length(block: Block) -> float:
     return sqrt(len(block.points.indices) / len(block.places) / USUAL_WORDS)
 
 
+def work_of(held: Block, streamed: Block) -> int:
+    """Pairs, times about the words of a document."""
+    return (len(held.points.indices) + DOCUMENT_WORDS * len(held.places)) * len(streamed.places)
+
+
 def kernel_cost(block: Block, route: Route) -> float:
     samples = 1.1 if route.screening else len(block.points.weights)
     return SAMPLE_COST * _length(block) * samples * route.number().itemsize / 2
@@ -49,8 +57,7 @@ def choose_routes(held: Block, streamed: Block, k: int) -> list[Route]:
         return [Route(np.float32, False)]
     long = all(len(x.points.indices) > LONG * len(x.places) for x in (held, streamed))
     quick = np.float32 if long else quickest()
-    work = (len(held.points.indices) + 30 * len(held.places)) * len(streamed.places)
-    if work * max(1, len(held.points.weights) / 5) * max(1, _length(held)) < TRIAL_WORK:
+    if work_of(held, streamed) * max(1, len(held.points.weights) / 5) * max(1, _length(held)) < TRIAL_WORK:
         return [Route(quick, False)]
     skips = len(held.points.weights) > 1  # with one sample, the screen is itself a route to change to
     routes = {Route(quick, True), Route(quick, False, skips), Route(np.float32, False, skips)}
