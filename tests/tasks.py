@@ -41,3 +41,7 @@ def retire(draft):
 
 def die(draft):
     os._exit(1)
+
+
+def count_threads(draft, number):
+    return {"threads": draft.threads}

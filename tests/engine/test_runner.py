@@ -16,11 +16,13 @@ from distributed import Client, LocalCluster
 import lowbow
 from corpus import tables, wait_until
 from lowbow import LowbowError
-from lowbow.engine import runner, workers
+from lowbow.engine import remote, runner, workers
 from lowbow.engine.journal import Journal
 from lowbow.engine.runner import Runner
 from lowbow.engine.task import Stage, Task, Tasks, perform
-from tasks import add_up, die, echo, fail, retire, sign_in
+from lowbow.threads import usable_cores
+from services import need
+from tasks import add_up, count_threads, die, echo, fail, retire, sign_in
 
 STAGE = Stage("test", 1)
 
@@ -59,10 +61,40 @@ with in_threads(None, 2):
     print(counts(), end=" ")
 print(counts())
 """
-    if workers.cores() == 1:
+    if usable_cores() == 1:
         pytest.skip("needs two cores")
     variables = os.environ | {"OPENBLAS_NUM_THREADS": own}
     assert subprocess.check_output([sys.executable, "-c", program], env=variables, text=True) == f"[1] [{own}]\n"
+
+
+def test_there_are_no_more_threads_than_a_container_has_cores():
+    need("unshare", "mount", root=True)
+    quota = 'mount -t tmpfs quota /sys/fs/cgroup && echo 100000 100000 > /sys/fs/cgroup/cpu.max && exec "$@"'
+    program = "from lowbow.engine.workers import *\nwith in_threads(None, None) as x: print(x.threads(9), x.cores)"
+    inside = "unshare", "--mount", "sh", "-c", quota, "-", sys.executable, "-c", program
+    assert subprocess.check_output(inside, text=True) == "1 1\n"
+
+
+def lent(run, root, tasks):
+    return {
+        part.facts()["threads"] for part in run.run([STAGE.task(root, count_threads, [tasks, x]) for x in range(tasks)])
+    }
+
+
+def test_tasks_share_the_cores_that_would_be_idle(driver, root):
+    with Runner(workers.in_threads(driver, 9), []) as run:
+        assert [lent(run, root, tasks) for tasks in (1, 3, 4, 5, 20)] == [{runner.MOST_LENT}, {3}, {2}, {1}, {1}]
+
+
+def test_local_workers_lend_their_cores_and_those_of_a_cluster_do_not(driver, root):
+    with Runner(workers.in_processes(driver, 2), []) as run:
+        assert lent(run, root, 1) == {2}
+    with (
+        LocalCluster(n_workers=4, processes=False, dashboard_address=None) as cluster,
+        Client(cluster) as client,
+        Runner(remote.on_cluster(client, driver, 60), []) as run,
+    ):
+        assert lent(run, root, 2) == {1}
 
 
 def test_tasks_in_flight_are_bounded(driver, root):

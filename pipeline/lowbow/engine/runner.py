@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from itertools import compress
 from queue import Empty, SimpleQueue
 from typing import Any
@@ -21,6 +22,9 @@ from lowbow.storage.s3 import UnreachableError
 
 IN_FLIGHT = 3
 """Tasks submitted at a time, for each thread."""
+
+MOST_LENT = 4
+"""Threads of one task, while tasks are fewer than cores. Each further thread of a search needs lists of its own."""
 
 ATTEMPTS = 3
 """For an error of the system that may pass."""
@@ -112,8 +116,10 @@ class Runner(ExitStack):
         attempts: Counter[str] = Counter()
         try:
             while backlog.unfinished:
-                threads = self._count(workers, backlog.ready + len(flying))
+                threads = self._count(workers, runnable := backlog.ready + len(flying))
                 if tasks := backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
+                    each = max(1, min(MOST_LENT, workers.cores // runnable))
+                    tasks = [replace(task, threads=each) for task in tasks]
                     with postponed():  # an interrupt could leave a lock taken, for which a thread would wait for ever
                         for task, future in zip(tasks, workers.submit(tasks), strict=True):
                             flying[future] = task

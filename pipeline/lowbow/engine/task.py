@@ -25,6 +25,7 @@ class Task:
     part: Part
     function: Callable[..., Record]
     inputs: tuple[Any, ...]
+    threads: int = 1  # that it may use. Its output does not depend on them
 
     def needs(self) -> dict[str, Part]:
         """The parts among its inputs, by key."""
@@ -99,7 +100,7 @@ def perform(task: Task, driver: Driver) -> None:
         raise LowbowError(f"The worker on {platform.node()}, process {os.getpid()}: {error}") from None
     if task.part.exists():
         return
-    draft = Draft(task.part)
+    draft = Draft(task.part, task.threads)
     try:
         fetch_receipts(driver.root, list(task.needs().values()))
         facts = task.function(draft, *task.inputs)

@@ -22,6 +22,7 @@ from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError, clause
 from lowbow.interrupts import ShieldedStack, postponed
+from lowbow.threads import usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -70,21 +71,19 @@ class Workers:
     threads: Callable[[int], int]  # how many there are now, given how many tasks could use one
     patience: float = math.inf  # seconds to wait with none
     absence: Callable[[], str] = lambda: "Every worker has gone, most likely for lack of memory."
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores: int = 1  # that any task can reach: all of ours if the workers are on one machine
 
 
 @contextmanager
 def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
-    threads = count or min(cores(), MOST_THREADS)
+    cores = count or usable_cores()
+    threads = count or min(cores, MOST_THREADS)
     log.info("Working in %s.", "one thread" if threads == 1 else f"{threads} threads")
     if os.environ.get(BLAS_THREADS) != "1":
         import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
     # As in a worker. BLAS threads spin while they wait, and beside ours they make a model's fit several times slower.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "lowbow") as pool:
-        yield Workers(lambda tasks: [pool.submit(perform, task, driver) for task in tasks], lambda _: threads)
+        yield Workers(lambda tasks: [pool.submit(perform, x, driver) for x in tasks], lambda _: threads, cores=cores)
 
 
 def submitter(client: Any, driver: Driver) -> Callable[[list[Task]], list[Any]]:
@@ -157,7 +156,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
             client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(_let_restarts_finish, client, count)
         hear_workers(client)
-        yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS)
+        yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS, cores=count)
 
 
 @contextmanager

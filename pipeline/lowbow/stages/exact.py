@@ -34,8 +34,8 @@ def plan(tasks: Tasks, layout: Layout, lists: Lists, k: int) -> Lists:
 
 
 def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partners: list[Found]) -> Record:
-    from lowbow.geometry.search import search
     from lowbow.geometry.standings import absorb, pack
+    from lowbow.geometry.teams import search_in_team
 
     blocks = load_in_turn(layout.part.root, lambda x: layout.block(x.span, x.limits(k), x.rows), resident, partners)
     streamed = next(blocks)
@@ -43,7 +43,7 @@ def search_blocks(draft: Draft, layout: Layout, k: int, resident: Found, partner
     lists = {}
     for partner in partners:
         held = next(blocks)
-        theirs, new = search(held, streamed, k)
+        theirs, new = search_in_team(held, streamed, k, draft.threads)
         absorb(mine, *pack(new, k))
         np.minimum(streamed.limits, distances_of(mine[:, -1]), out=streamed.limits)
         if partner.parts is not None and partner != resident:

@@ -5,5 +5,5 @@ from importlib import import_module
 from lowbow.engine.startup import preloading
 
 with preloading():
-    for module in "lowbow.stages.neighbors", "lowbow.geometry.search", "numcodecs":
+    for module in "lowbow.stages.neighbors", "lowbow.geometry.teams", "numcodecs":
         import_module(module)

@@ -72,11 +72,11 @@ def draw_landmarks(draft: Draft, layout: Layout, size: int) -> Record:
 
 def guess_radii(draft: Draft, layout: Layout, span: Span, sample: Part, rank: int) -> Record:
     from lowbow.geometry.blocks import make_block
-    from lowbow.geometry.search import search
+    from lowbow.geometry.teams import search_in_team
 
     points = read_sample(layout, sample)
     landmarks = make_block(points, np.arange(len(points.half_norms)), -np.inf)
-    nearest, _ = search(layout.block(span, np.inf), landmarks, rank)
+    nearest, _ = search_in_team(layout.block(span, np.inf), landmarks, rank, draft.threads)
     draft.array("radii", distances_of(nearest[:, -1]))
     return {}
 

@@ -171,10 +171,10 @@ def all_parts(root: Location) -> list[Part]:
 
 
 class Draft:
-    """One attempt at a part, in a folder of its own."""
+    """One attempt at a part, in a folder of its own. It may compute in so many `threads`."""
 
-    def __init__(self, part: Part) -> None:
-        self.part = part
+    def __init__(self, part: Part, threads: int = 1) -> None:
+        self.part, self.threads = part, threads
         self._started = time.perf_counter(), clock.seconds
         self._checksums: dict[str, str] = {}
         self._unsent: dict[str, Any] = {}
