@@ -1,11 +1,13 @@
-"""`map` in a few threads, which an interrupt cannot leave waiting on a lock."""
+"""How many threads to use, and a `map` in them that an interrupt cannot leave waiting on a lock."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
 from queue import SimpleQueue
 from typing import TypeVar
 
+from lowbow.errors import InputError
 from lowbow.interrupts import postponed
 
 Item = TypeVar("Item")
@@ -20,6 +22,15 @@ def usable_cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def threads_for(n_jobs: int | None) -> int:
+    """As in scikit-learn."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for every core.")
+    return int(n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs))
 
 
 def threaded_map(function: Callable[[Item], Answer], items: Iterable[Item], threads: int) -> list[Answer]:

@@ -86,6 +86,19 @@ def test_many_samples_are_not_measured_pair_by_pair(samples, rulers):
     assert 40 <= sum(ruler.uses[0] for ruler in rulers) < 200
 
 
+def test_threads_fill_the_same_matrix(half_long, rulers, monkeypatch):
+    curves = vectorize([*texts(300), "", "w1", "w1"])
+    pairwise_distances(curves, n_jobs=3)
+    assert len(rulers) == 3  # one for each kind of pair, as it is too small to share
+    monkeypatch.setattr(distances, "THREAD_WORK", 1)
+    for other in None, curves[:5], curves[100:]:
+        rulers.clear()
+        together = pairwise_distances(curves, other, n_jobs=3)
+        made = len(rulers)
+        assert_array_equal(together, pairwise_distances(curves, other))
+        assert made == 3 * (len(rulers) - made)
+
+
 def test_documents_that_share_only_their_start_are_still_accurate():
     header = " ".join(f"h{word}" for word in range(300))
     bodies = [" ".join(f"b{doc}x{word}" for word in range(900)) for doc in range(5)]

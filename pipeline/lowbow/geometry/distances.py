@@ -1,5 +1,6 @@
 """All distances between two sets of curves."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from lowbow.geometry.panel import (
     multiply_frequent,
     multiply_rare,
 )
+from lowbow.threads import threaded_map, threads_for
 
 DEGREE = 7
 """The polynomial is then as good as float32."""
@@ -36,29 +38,35 @@ LONG, RARE_LIKENESS = 125, 0.1
 mass in the frequent words and a little more. Two documents that are both past `LONG` are multiplied in float64.
 """
 
+THREAD_WORK = 20_000_000
+"""The least pairs, times the words of a document, that pay for a thread."""
+
 
 class _Some(NamedTuple):
     places: NDArray[np.int64]
     points: Points
 
 
-def pairwise_distances(curves: Curves, other: Curves | None = None, metric: Metric = "fisher") -> NDArray[np.float32]:
+def pairwise_distances(
+    curves: Curves, other: Curves | None = None, metric: Metric = "fisher", *, n_jobs: int | None = 1
+) -> NDArray[np.float32]:
     """The distance from each of `curves` to each of `other`, or to each other, within 1e-5.
 
-    A document without a curve is at the metric's largest distance from every other document.
+    A document without a curve is at the metric's largest distance from every other document. `n_jobs` counts threads,
+    and -1 takes every core that the process may use.
     """
     check_comparable(curves, other, metric)
-    triangle = other is None
+    triangle, threads = other is None, threads_for(n_jobs)
     other = curves if other is None else other
     matrix = np.full((len(curves), len(other)), LARGEST_DISTANCE[metric], np.float32)
     short_rows, long_rows = _short_and_long(curves, metric)
     short_columns, long_columns = (short_rows, long_rows) if triangle else _short_and_long(other, metric)
-    _fill(matrix, short_rows, [short_columns, long_columns], np.float32, triangle)
-    _fill(matrix, long_rows, [long_columns], np.float64, triangle)
+    _fill(matrix, short_rows, [short_columns, long_columns], np.float32, triangle, threads)
+    _fill(matrix, long_rows, [long_columns], np.float64, triangle, threads)
     if triangle:
         np.fill_diagonal(matrix, 0)
     else:
-        _fill(matrix, long_rows, [short_columns], np.float32, triangle)
+        _fill(matrix, long_rows, [short_columns], np.float32, triangle, threads)
     return matrix
 
 
@@ -72,23 +80,35 @@ def _short_and_long(curves: Curves, metric: Metric) -> list[_Some | None]:
 
 
 def _fill(
-    matrix: NDArray[np.float32], rows: _Some | None, groups: list[_Some | None], number: Number, mirror: bool
+    matrix: NDArray[np.float32],
+    rows: _Some | None,
+    groups: list[_Some | None],
+    number: Number,
+    mirror: bool,
+    threads: int,
 ) -> None:
     """Write the distances of some rows to groups of columns, and with `mirror` those across the diagonal too."""
     if not rows or not any(groups):
         return
     streamed, stream = rows.points, make_stream(rows.points, number)
-    for columns in filter(None, groups):
+
+    def scan(columns: _Some, shares: int, share: int) -> None:
         held = columns.points
         panel, cursors, ruler = make_panel(held, stream), last_postings(stream), make_ruler(held)
         lower, upper = make_bounds(held, streamed, number, DEGREE, compensated=True)
         target = LARGEST_DISTANCE[METRICS[held.metric]], rows.places, columns.places, matrix
-        _scan(held, streamed, stream, panel, cursors, ruler, lower, upper, rows is columns, mirror, *target)
+        firsts = np.arange(0, len(columns.places), panel.dots.shape[1])[::-1][share::shares].copy()
+        _scan(held, firsts, streamed, stream, panel, cursors, ruler, lower, upper, rows is columns, mirror, *target)
+
+    for columns in filter(None, groups):
+        shares = min(threads, 1 + len(rows.places) * len(columns.points.indices) // THREAD_WORK)
+        threaded_map(partial(scan, columns, shares), range(shares), shares)
 
 
 @compiled
 def _scan(
     held: Points,
+    firsts: NDArray[np.int64],
     streamed: Points,
     stream: Stream,
     panel: Panel,
@@ -105,7 +125,7 @@ def _scan(
 ) -> None:
     like = v.across_documents(stream.group)
     width, tile = v.size(like), panel.sums.shape[1]
-    for first in range((len(columns) - 1) // width * width, -1, -width):
+    for first in firsts:
         rare = hold(panel, held, first, stream, cursors, first if triangle else 0)
         for start in range(first if triangle else 0, len(rows), tile):
             stop = min(start + tile, len(rows))

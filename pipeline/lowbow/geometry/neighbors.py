@@ -1,11 +1,8 @@
 """Nearest neighbours of curves in memory."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import NDArray
 
-from lowbow.errors import InputError
 from lowbow.geometry.blocks import Block, make_block
 from lowbow.geometry.copies import fingerprints, thin
 from lowbow.geometry.curves import Curves
@@ -13,7 +10,7 @@ from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable, embed
 from lowbow.geometry.ranking import NOBODY, best, checked_k, distances_of, places_of
 from lowbow.geometry.teams import search_in_team
-from lowbow.threads import usable_cores
+from lowbow.threads import threads_for
 
 
 def nearest_neighbors(
@@ -31,7 +28,7 @@ def nearest_neighbors(
     index -1 at distance inf. `n_jobs` counts threads, and -1 takes every core that the process may use.
     """
     check_comparable(queries, corpus, metric)
-    k, threads = checked_k(k), _threads(n_jobs)
+    k, threads = checked_k(k), threads_for(n_jobs)
 
     asking = np.diff(queries.indptr) > 0
     if corpus is None:
@@ -53,11 +50,3 @@ def nearest_neighbors(
 def _block(curves: Curves, chosen: NDArray[np.bool_], metric: Metric, limit: float) -> Block:
     places = np.flatnonzero(chosen)
     return make_block(embed(curves[places], metric), places, limit)
-
-
-def _threads(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for every core.")
-    return int(n_jobs if n_jobs > 0 else max(1, usable_cores() + 1 + n_jobs))

@@ -35,12 +35,12 @@ class Matrix:
         slots = self.census.table("documents", ["slot"])["slot"][index * self.tile : (index + 1) * self.tile]
         return read_curves(self.census, slots.to_numpy())
 
-    def compute(self, row: int, column: int, curves: Curves | None = None) -> NDArray[np.float32]:
+    def compute(self, row: int, column: int, curves: Curves | None = None, threads: int = 1) -> NDArray[np.float32]:
         """One tile. `curves` are those of its row, if they are at hand."""
         from lowbow.geometry.distances import pairwise_distances
 
         curves = self.curves(row) if curves is None else curves
-        return pairwise_distances(curves, None if row == column else self.curves(column), self.metric)
+        return pairwise_distances(curves, None if row == column else self.curves(column), self.metric, n_jobs=threads)
 
 
 def matrix_of(census: Part, metric: Metric) -> Matrix:
@@ -80,7 +80,7 @@ def plan(root: Location, matrix: Matrix) -> list[Task]:
 def write_tiles(draft: Draft, matrix: Matrix, row: int, start: int, stop: int) -> Record:
     curves = matrix.curves(row)
     for column in range(start, stop):
-        draft.array(f"tile-{row}-{column}", matrix.compute(row, column, curves))
+        draft.array(f"tile-{row}-{column}", matrix.compute(row, column, curves, draft.threads))
     return {"size": matrix.size, "tile": matrix.tile, "row": row, "columns": [start, stop]}
 
 
