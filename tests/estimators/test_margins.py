@@ -9,9 +9,12 @@ import lowbow
 from corpus import texts, topical
 from lowbow import LowbowVectorizer
 from lowbow.analysis.classifier import HIGHEST_C, Classifier
-from lowbow.estimators import descent, margins
+from lowbow.analysis.labels import from_pairs
+from lowbow.estimators import descent, margins, models
+from lowbow.geometry import hinge
 from lowbow.geometry.features import features
 from lowbow.geometry.gram import make_gram
+from lowbow.threads import threaded_map
 
 CLASSES = 19  # more than any vector has lanes
 CORPUS = topical(300, topics=CLASSES)
@@ -66,6 +69,26 @@ def test_a_class_is_fitted_alike_in_any_lane_and_any_company(model):
         some, theirs = margins.fit_linear(model, "fisher", curves, MEMBERS[:, codes])
         assert np.array_equal(some, coefficients[:, codes])
         assert np.array_equal(theirs, intercepts[codes])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(Classifier("svm", svm_kernel=kernel, C=1) for kernel in ("bhattacharyya", "laplace")),
+        Classifier("logistic", C=100),
+    ],
+    ids=["svm", "kernel", "logistic"],
+)
+def test_threads_share_the_classes_and_fit_the_same_model(model, monkeypatch):
+    curves, shared = LowbowVectorizer().fit_transform(CORPUS["text"]), []
+    rows, codes = np.nonzero(MEMBERS)
+    labels = from_pairs(rows << 32 | codes, len(MEMBERS))
+    for module in margins, hinge:
+        monkeypatch.setattr(module, "threaded_map", lambda *x: shared.append(min(len(x[1]), x[2])) or threaded_map(*x))
+    alone, together = (models.fit(model, "fisher", curves, labels, CLASSES, True, threads) for threads in (1, 2))
+    assert shared == [1, 2]
+    assert np.array_equal(alone.coefficients, together.coefficients)
+    assert np.array_equal(alone.intercepts, together.intercepts)
 
 
 @pytest.mark.parametrize("strength", [1e-3, 100, 1e6])

@@ -1,6 +1,7 @@
 """Two classes on the two sides of a boundary: the SVM, and logistic regression with the Fisher margin (17.7)."""
 
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from lowbow.estimators.descent import Descent, Vector, descend, dot, minimize
 from lowbow.geometry import hinge
 from lowbow.geometry.curves import Curves
 from lowbow.geometry.features import features
-from lowbow.geometry.gram import Gram, make_gram
+from lowbow.geometry.gram import LANES, Gram, make_gram
 from lowbow.geometry.kinds import Metric
+from lowbow.threads import threaded_map
 
 Floats = NDArray[np.float64]
 Fitted = tuple[NDArray[np.float32], Floats]
@@ -28,13 +30,16 @@ SHORTEST = 1e-6
 """Of the weights. Below it, rounding would decide their direction."""
 
 
-def fit_linear(classifier: Classifier, metric: Metric, curves: Curves, members: NDArray[np.bool_]) -> Fitted:
+def fit_linear(
+    classifier: Classifier, metric: Metric, curves: Curves, members: NDArray[np.bool_], threads: int = 1
+) -> Fitted:
     """The coefficients of the features, and the intercept, for each column of `members`."""
     assert classifier.C is not None
     if classifier.model == "logistic":
-        return _fit_logistic(make_gram(curves, metric), members, classifier.C, is_spherical(classifier, metric))
+        gram = make_gram(curves, metric)
+        return _fit_logistic(gram, members, classifier.C, is_spherical(classifier, metric), threads)
     if not classifier.needs_features:
-        return hinge.fit_hinge(curves, metric, members, classifier.C)
+        return hinge.fit_hinge(curves, metric, members, classifier.C, threads)
     from sklearn.svm import LinearSVC
 
     x = features(curves, metric)
@@ -45,14 +50,17 @@ def fit_linear(classifier: Classifier, metric: Metric, curves: Curves, members: 
     return coefficients, intercepts
 
 
-def fit_kernel(classifier: Classifier, kernel: Floats, members: NDArray[np.bool_]) -> Fitted:
+def fit_kernel(classifier: Classifier, kernel: Floats, members: NDArray[np.bool_], threads: int) -> Fitted:
     """The same, with a coefficient for each training row."""
     from sklearn.svm import SVC
 
     duals, intercepts = np.zeros(members.shape, np.float32), np.zeros(members.shape[1])
-    for code, column in enumerate(members.T):
-        machine = SVC(C=classifier.C, kernel="precomputed").fit(kernel, column)
+
+    def fit_one(code: int) -> None:
+        machine = SVC(C=classifier.C, kernel="precomputed").fit(kernel, members[:, code])
         duals[machine.support_, code], intercepts[code] = machine.dual_coef_[0], machine.intercept_[0]
+
+    threaded_map(fit_one, range(members.shape[1]), threads)
     return duals, intercepts
 
 
@@ -113,12 +121,15 @@ def logistic_cost(signs: Floats, strength: float, spherical: bool, point: Vector
     return length**2 / 2 - strength * logs.sum(), np.append(slope, pulls.sum())
 
 
-def _fit_logistic(gram: Gram, members: NDArray[np.bool_], strength: float, spherical: bool) -> Fitted:
+def _fit_logistic(gram: Gram, members: NDArray[np.bool_], strength: float, spherical: bool, threads: int) -> Fitted:
     def descent(signs: Floats) -> Descent:
         amounts = (signs - signs.mean()) / len(signs)  # at w = 0 the sphere's margin has no slope
         start = np.append(amounts, 2 * np.arctanh(signs.mean()))  # and the class's log odds
         return descend(partial(logistic_cost, signs, strength, spherical), start)
 
-    found = minimize(gram, (descent(np.where(column, 1.0, -1.0)) for column in members.T))
-    amounts = np.reshape(found, (-1, len(members) + 1)).T
+    def fit_some(columns: NDArray[np.bool_]) -> list[Floats]:
+        return minimize(gram, (descent(np.where(column, 1.0, -1.0)) for column in columns))
+
+    shares = np.array_split(members.T, np.clip(-(-members.shape[1] // LANES), 1, threads))
+    amounts = np.reshape([*chain(*threaded_map(fit_some, shares, threads))], (-1, len(members) + 1)).T
     return gram.combine(amounts[:-1]), amounts[-1]

@@ -33,8 +33,16 @@ class Model:
     shift: float = 0.0  # what was added to the diagonal of a kernel that was not positive definite
 
 
-def fit(classifier: Classifier, metric: Metric, curves: Curves, labels: LabelSets, classes: int, lists: bool) -> Model:
-    """Documents without a curve are left out."""
+def fit(
+    classifier: Classifier,
+    metric: Metric,
+    curves: Curves,
+    labels: LabelSets,
+    classes: int,
+    lists: bool,
+    threads: int = 1,
+) -> Model:
+    """Documents without a curve are left out. No result depends on the `threads`."""
     rows = np.flatnonzero(np.diff(curves.indptr))
     if not len(rows):
         raise InputError("No training row has a curve. Lower min_df, or give more training rows.")
@@ -49,10 +57,10 @@ def fit(classifier: Classifier, metric: Metric, curves: Curves, labels: LabelSet
     open_ = np.flatnonzero(intercepts == 0)
     fitted = open_[:1] if len(open_) == 2 and not lists else open_  # the second of two is the first's opposite
     if classifier.is_linear:
-        some, intercepts[fitted] = margins.fit_linear(classifier, metric, curves, members[:, fitted])
+        some, intercepts[fitted] = margins.fit_linear(classifier, metric, curves, members[:, fitted], threads)
     else:
-        kernel, gamma, shift = margins.gram_of(classifier, pairwise_distances(curves, metric=metric))
-        some, intercepts[fitted] = margins.fit_kernel(classifier, kernel, members[:, fitted])
+        kernel, gamma, shift = margins.gram_of(classifier, pairwise_distances(curves, metric=metric, n_jobs=threads))
+        some, intercepts[fitted] = margins.fit_kernel(classifier, kernel, members[:, fitted], threads)
     coefficients = some
     if len(fitted) < classes:
         coefficients = np.zeros((len(some), classes), np.float32)

@@ -16,6 +16,7 @@ from lowbow.geometry.jit import compiled, inlined
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import Points, embed
 from lowbow.geometry.panel import aligned_zeros
+from lowbow.threads import threaded_map
 
 Floats = NDArray[np.float64]
 
@@ -43,16 +44,19 @@ class _Machines(NamedTuple):
 
 
 def fit_hinge(
-    curves: Curves, metric: Metric, members: NDArray[np.bool_], strength: float
+    curves: Curves, metric: Metric, members: NDArray[np.bool_], strength: float, threads: int
 ) -> tuple[NDArray[np.float32], Floats]:
     """The coefficients of the features, and the intercept, for each column of `members`."""
     x, classes = embed(curves, metric), members.shape[1]
     x.values[:] *= np.sqrt(x.weights, dtype=np.float32)
     coefficients, intercepts = np.empty((x.dimensions * len(x.weights), classes), np.float32), np.empty(classes)
-    for first in range(0, classes, LANES):
+
+    def fit_some(first: int) -> None:
         some, count = slice(first, first + LANES), min(LANES, classes - first)
         machines = _fit(x, np.pad(np.where(members[:, some], 1.0, -1.0), [(0, 0), (0, LANES - count)]), 0.5 / strength)
         coefficients[:, some], intercepts[some] = machines.weights[:, :count], machines.intercepts[:count]
+
+    threaded_map(fit_some, range(0, classes, LANES), threads)
     return coefficients, intercepts
 
 

@@ -61,7 +61,7 @@ def fit_model(draft: Draft, training: Training, fold: int) -> Record:
         return {"rows": 0}
     curves = read_curves(training.census, training.rows.slots()[places])
     labels, lists = label_sets.encode(known.take(places), classes), label_sets.are_lists(known)
-    model = models.fit(training.classifier, training.metric, curves, labels, len(classes), lists)
+    model = models.fit(training.classifier, training.metric, curves, labels, len(classes), lists, draft.threads)
     draft.array("coefficients", model.coefficients)
     draft.array("intercepts", model.intercepts)
     if model.support:
