@@ -14,6 +14,7 @@ from corpus import command, messages, run, texts, write
 from lowbow import InputError
 from lowbow.api import duplicates, searching
 from lowbow.api.verifying import verify
+from lowbow.geometry import teams
 
 
 def pairs(table):
@@ -157,6 +158,16 @@ def test_short_texts_are_not_copies_for_their_one_known_word():
     titles = [f"{x}a of {x}b" for x in range(30)] + ["Of", "of", "OF", "odd of words", "odd of words", "of"]
     splits = ["train"] * 33 + ["test"] * 3
     assert clusters(lowbow.run({"text": titles, "split": splits})) == [[30, 31, 32, 35], [33, 34]]
+
+
+def test_the_rows_of_a_corpus_are_searched_for_on_several_cores(news, monkeypatch):
+    store, counts, plain = lowbow.run(news), [], teams.search
+    alone = store.search(corpus=news)
+    monkeypatch.setattr(teams, "THREAD_WORK", 1)
+    monkeypatch.setattr(teams, "search", lambda *x: counts.append(x[3]) or plain(*x))
+    monkeypatch.setattr(searching, "usable_cores", lambda: 64)
+    assert store.search(corpus=news) == alone
+    assert counts == [searching.MOST_THREADS]
 
 
 def test_a_second_corpus_has_its_own_encoding_and_columns():

@@ -27,6 +27,7 @@ from lowbow.storage.waiting import ahead
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 from lowbow.text.vocabulary import Vocabulary
+from lowbow.threads import usable_cores
 
 if TYPE_CHECKING:
     from lowbow.geometry.blocks import Block
@@ -40,6 +41,9 @@ START = 200
 """Characters that a hit shows of its text."""
 
 MOST_HITS = 10_000_000
+
+MOST_THREADS = 8
+"""That search for the rows of a corpus. Each needs tables as long as the vocabulary."""
 
 
 class Finder:
@@ -67,10 +71,11 @@ class Finder:
     def by_rows(self, rows: Iterator[pa.RecordBatch], count: int, k: int) -> pa.Table:
         """Of batches with a `text` and an `id`."""
         width, tables, empty = self._width(k, count), [], 0
+        threads = min(usable_cores(), MOST_THREADS)
         for batch in rows:
             curves = self.curves(batch["text"])
             empty += int(np.sum(np.diff(curves.indptr) == 0))
-            tables.append(self._hits(self._nearest(curves, width), batch["id"]))
+            tables.append(self._hits(self._nearest(curves, width, threads), batch["id"]))
         if empty:
             log.warning("Rows with no word of the store's vocabulary, and so with no hits: %s.", empty)
         return pa.concat_tables(tables)
@@ -109,11 +114,11 @@ class Finder:
         loads = offsets_of(entries[places] * values_per_entry(self._census))
         return [places[start:stop] for start, stop in batches(loads, 2 * sizes.BLOCK_VALUES)]
 
-    def _nearest(self, curves: Curves, k: int) -> Keys:
+    def _nearest(self, curves: Curves, k: int, threads: int = 1) -> Keys:
         from lowbow.geometry import lookup
         from lowbow.geometry.blocks import make_block
         from lowbow.geometry.metrics import embed
-        from lowbow.geometry.search import search
+        from lowbow.geometry.teams import search_in_team
 
         metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))
@@ -129,7 +134,7 @@ class Finder:
             if len(rows) == 1 and k <= lookup.MOST:
                 keys[rows] = best([keys[rows], lookup.nearest_to(asking.points, block.points, places, k)], k)
             else:
-                keys[rows] = best([keys[rows], search(asking, block, k)[0]], k)
+                keys[rows] = best([keys[rows], search_in_team(asking, block, k, threads)[0]], k)
         return keys
 
     def _hits(self, keys: Keys, queries: pa.Array | None) -> pa.Table:
