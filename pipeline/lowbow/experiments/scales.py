@@ -18,6 +18,7 @@ from lowbow.geometry.curves import Curves
 from lowbow.geometry.distances import pairwise_distances
 from lowbow.geometry.kernels import Kernel, Sample
 from lowbow.geometry.kinds import Metric
+from lowbow.threads import threaded_map
 
 PLACES = (
     (0.5, inf),
@@ -38,12 +39,19 @@ DOUBT = 0.1
 
 
 def weigh(
-    examples: Examples, geometry: Geometry, kernel: Kernel, base: NDArray[np.float64], draws: Sequence[Draw]
+    examples: Examples,
+    geometry: Geometry,
+    kernel: Kernel,
+    base: NDArray[np.float64],
+    draws: Sequence[Draw],
+    threads: int = 1,
 ) -> list[Sample]:
     """The samples that matter, with weights in whole percent."""
     samples = tuple(Sample(kernel, mu, sigma, 1 / len(PLACES)) for mu, sigma in PLACES)
     untaught = replace(geometry, samples=samples).curves(examples.tokens, base)
-    pieces = [_shortlists(examples, geometry.taught(examples, untaught, x.train), geometry.metric, x) for x in draws]
+    pieces = [
+        _shortlists(examples, geometry.taught(examples, untaught, x.train), geometry.metric, x, threads) for x in draws
+    ]
     width = min(alike.shape[1] for _, alike in pieces)
     distances, alike = (np.concatenate([piece[side][:, :width] for piece in pieces]) for side in (0, 1))
     if not alike.size:
@@ -57,7 +65,7 @@ def weigh(
 
 
 def _shortlists(
-    examples: Examples, curves: Curves, metric: Metric, draw: Draw
+    examples: Examples, curves: Curves, metric: Metric, draw: Draw, threads: int
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """[query, candidate, sample] distances, and how alike the labels of each pair are."""
     train, test = (rows[np.diff(curves.indptr)[rows] > 0] for rows in draw)
@@ -66,11 +74,14 @@ def _shortlists(
     )
     if not len(train) or not len(test):
         return np.empty((0, SHORTLIST, len(PLACES)), np.float32), np.empty((0, SHORTLIST), np.float32)
-    sides, layers = (curves[test], curves[train]), []
-    for number, sample in enumerate(curves.samples):
-        one = (replace(sample, weight=1.0),)
+    sides = curves[test], curves[train]
+
+    def at_sample(number: int) -> NDArray[np.float32]:
+        one = (replace(curves.samples[number], weight=1.0),)
         queries, voters = (replace(x, values=x.values[:, [number]], samples=one) for x in sides)
-        layers.append(pairwise_distances(queries, voters, metric))
+        return pairwise_distances(queries, voters, metric)
+
+    layers = threaded_map(at_sample, range(len(curves.samples)), threads)
     width = min(SHORTLIST, len(train))
     found = np.argpartition(sum(layers[1:], layers[0]), width - 1, axis=1)[:, :width]
     distances = np.stack([np.take_along_axis(layer, found, 1) for layer in layers], axis=-1)

@@ -154,5 +154,5 @@ def weigh_samples(draft: Draft, sample: Part, words: Part, quota: Quota, setting
     from lowbow.experiments.scales import weigh
 
     examples, draws = _folded(sample, words, quota)
-    samples = weigh(examples, setting.geometry, kernel, setting.base_values(words), draws)
+    samples = weigh(examples, setting.geometry, kernel, setting.base_values(words), draws, draft.threads)
     return {"samples": plain([{"mu": x.mu, "sigma": x.sigma, "weight": x.weight} for x in samples])}
