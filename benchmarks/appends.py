@@ -20,7 +20,10 @@ from passages import passages
 from scale import generate
 from timing import launch, machine, receipts
 
-RUN = ["-m", "lowbow", "run", "corpus", "--store", "store"]
+UNLENT = "from lowbow.cli import main; from lowbow.engine import runner; runner.MOST_LENT = 1; main()"
+"""The command with one thread a task, so that a task's time is also its work."""
+
+RUN = ["-c", UNLENT, "run", "corpus", "--store", "store"]
 
 
 def write(number: int, texts: pa.Array, start: int, stop: int) -> None:

@@ -86,9 +86,18 @@ def test_tasks_share_the_cores_that_would_be_idle(driver, root):
         assert [lent(run, root, tasks) for tasks in (1, 3, 4, 5, 20)] == [{runner.MOST_LENT}, {3}, {2}, {1}, {1}]
 
 
-def test_local_workers_lend_their_cores_and_those_of_a_cluster_do_not(driver, root):
-    with Runner(workers.in_processes(driver, 2), []) as run:
-        assert lent(run, root, 1) == {2}
+@pytest.mark.parametrize(("count", "gigabytes", "tasks", "threads"), [(2, 2, 1, 2), (2, 1.9, 1, 1), (None, 3, 5, 3)])
+def test_local_workers_share_the_cores_if_they_have_the_memory(
+    driver, root, monkeypatch, count, gigabytes, tasks, threads
+):
+    """In the last case there is memory for one worker, which then has all three cores."""
+    monkeypatch.setattr("dask.system.CPU_COUNT", 3)
+    monkeypatch.setattr("distributed.system.MEMORY_LIMIT", int(gigabytes * 2**30))
+    with Runner(workers.in_processes(driver, count), []) as run:
+        assert lent(run, root, tasks) == {threads}
+
+
+def test_a_worker_of_a_cluster_keeps_to_its_one_thread(driver, root):
     with (
         LocalCluster(n_workers=4, processes=False, dashboard_address=None) as cluster,
         Client(cluster) as client,

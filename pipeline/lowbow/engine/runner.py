@@ -24,7 +24,7 @@ IN_FLIGHT = 3
 """Tasks submitted at a time, for each thread."""
 
 MOST_LENT = 4
-"""Threads of one task, while tasks are fewer than cores. Each further thread of a search needs lists of its own."""
+"""Threads of one task. Each needs some memory of its own, and each gains less than the one before."""
 
 ATTEMPTS = 3
 """For an error of the system that may pass."""
@@ -118,8 +118,7 @@ class Runner(ExitStack):
             while backlog.unfinished:
                 threads = self._count(workers, runnable := backlog.ready + len(flying))
                 if tasks := backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
-                    each = max(1, min(MOST_LENT, workers.cores // runnable))
-                    tasks = [replace(task, threads=each) for task in tasks]
+                    tasks = _lend(tasks, workers.cores, min(runnable, threads))
                     with postponed():  # an interrupt could leave a lock taken, for which a thread would wait for ever
                         for task, future in zip(tasks, workers.submit(tasks), strict=True):
                             flying[future] = task
@@ -140,6 +139,12 @@ class Runner(ExitStack):
             with postponed():
                 for future in flying:
                     future.cancel()
+
+
+def _lend(tasks: list[Task], cores: int, running: int) -> list[Task]:
+    """Give each its share of the cores. It keeps that when more tasks start."""
+    each = max(1, min(MOST_LENT, cores // max(1, running)))
+    return [replace(task, threads=each) for task in tasks]
 
 
 def _take_all(done: SimpleQueue[Any]) -> list[Any]:

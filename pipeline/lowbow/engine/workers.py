@@ -71,7 +71,7 @@ class Workers:
     threads: Callable[[int], int]  # how many there are now, given how many tasks could use one
     patience: float = math.inf  # seconds to wait with none
     absence: Callable[[], str] = lambda: "Every worker has gone, most likely for lack of memory."
-    cores: int = 1  # that any task can reach: all of ours if the workers are on one machine
+    cores: int = 1  # that the running tasks may share, if all are on one machine
 
 
 @contextmanager
@@ -127,7 +127,10 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
 
     get_versions()  # the scheduler would look them up while the first worker waits for its answer
 
+    cores = count or CPU_COUNT
     count = count or max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES, descriptors.most_workers(descriptors.LOCAL)))
+    if MEMORY_LIMIT // count < WORKER_BYTES // 2:  # further threads could take a worker past its share
+        cores = 1
     descriptors.make_room(count, descriptors.LOCAL)
     log.info("Starting %s.", "one Dask worker" if count == 1 else f"{count} Dask workers")
     settings = {
@@ -156,7 +159,7 @@ def in_processes(driver: Driver, count: int | None, preload: str = "distributed"
             client = stack.enter_context(Client(cluster, set_as_default=False))
         stack.callback(_let_restarts_finish, client, count)
         hear_workers(client)
-        yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS, cores=count)
+        yield Workers(submitter(client, driver), lambda _: count_threads(client), RESTART_SECONDS, cores=cores)
 
 
 @contextmanager
