@@ -152,6 +152,27 @@ def test_a_line_past_the_limit_is_refused_without_reading_on(name, monkeypatch):
         read(name, gzip.compress(b"a" * 10_000_000)[:-9])  # its damaged end is never reached
 
 
+@given(st.text("a\r\n\ufeff\x0c\u2028", max_size=30), st.integers(1, 8))
+def test_lines_are_those_of_python_wherever_a_page_ends(monkeypatch, text, page):
+    monkeypatch.setattr(decoding, "PAGE", page)
+    Path("a").write_bytes(text.encode())
+    file = decoding.TextFile(Path("a"), len(text.encode()), "utf-8", False)
+    with file.opened() as opened, Path("a").open(encoding="utf-8", newline="") as plain:
+        assert list(file.lines(opened)) == [line.removeprefix("\ufeff") for line in plain]
+
+
+@pytest.mark.parametrize("page", [1, 7, 50, 5000])
+@pytest.mark.parametrize(("limit", "most"), [("LARGEST_TEXT", 65), ("MOST_SEPARATORS", 21)])
+def test_a_row_may_reach_its_limits_wherever_a_page_ends(limit, most, page, monkeypatch):
+    monkeypatch.setattr(decoding, "PAGE", page)
+    content = "A title\nid,text\n" + "1,a\n" * 5 + ('2,"' + "a,\n" * 20 + '"\n') * 3
+    monkeypatch.setattr(delimited, limit, most)
+    assert len(read("a.csv", content)) == 8
+    monkeypatch.setattr(delimited, limit, most - 1)
+    with pytest.raises(InputError, match="line 8: its row has more than"):
+        read("a.csv", content)
+
+
 @pytest.mark.parametrize("row", ['"' + "a\n" * 5000, '"\n",' * 200, "," * 200], ids=["cell", "cells", "commas"])
 def test_a_row_past_the_limits_is_refused_before_it_is_whole(row, monkeypatch):
     monkeypatch.setattr(delimited, "LARGEST_TEXT", 1000)

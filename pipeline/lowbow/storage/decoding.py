@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from posixpath import splitext
 from typing import IO, Any, TypeVar
 
@@ -19,6 +20,9 @@ from lowbow.storage.files import Readable
 
 LARGEST_TEXT = 100_000_000
 """Bytes in one document, and characters in one line of a file."""
+
+PAGE = 1 << 14
+"""Characters that are split into lines at once."""
 
 UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
@@ -54,12 +58,24 @@ class TextFile:
 
     def lines(self, file: IO[str]) -> Iterator[str]:
         """With their ends, and without a byte-order mark. Files that were joined have one at each seam."""
-        for number, line in enumerate(iter(lambda: file.readline(LARGEST_TEXT + 1), ""), 1):
-            if len(line) > LARGEST_TEXT:
+        return chain.from_iterable(self.pages(file))
+
+    def pages(self, file: IO[str]) -> Iterator[list[str]]:
+        """The same lines, many at a time. A step of Python for each would take longer than parsing them."""
+        number = 0
+        while text := file.read(PAGE):
+            lines = io.StringIO(text, newline="").readlines()
+            rest = file.readline(LARGEST_TEXT + 1)  # of the last line, or all of the next
+            if not text.endswith(("\r", "\n")) or text[-1] + rest == "\r\n":
+                lines[-1] += rest
+            elif rest:
+                lines.append(rest)
+            number += len(lines)
+            if len(lines[-1]) > LARGEST_TEXT:
                 raise InputError(
                     f"{self.path}, line {number}: it has more than {LARGEST_TEXT:,} characters, the limit. Split it."
                 )
-            yield line.removeprefix("\ufeff")
+            yield [line.removeprefix("\ufeff") for line in lines] if "\ufeff" in text + rest[:1] else lines
 
 
 def checked_text(text: object) -> str:

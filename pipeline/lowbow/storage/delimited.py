@@ -4,9 +4,9 @@ import ast
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -95,29 +95,40 @@ def _as_list(cell: str) -> list[str] | None:
     return None
 
 
+def _is_header(cells: list[str], names: list[str]) -> bool:
+    return len(cells) == len(names) and [x.strip() for x in cells] == names
+
+
 def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
     """Each with its length. Empty rows and repeats of the header are passed over."""
     names, separator, skip = layout["names"], layout["separator"], layout["skip"]
     named = max(column + 1 for column, name in enumerate(names) if name)
-    line, characters, separators = skip + 1, 0, 0
+    line, characters, separators, read = skip + 1, 0, 0, 0  # where the open row starts, its size, and the lines so far
 
-    def bounded(lines: Iterator[str]) -> Iterator[str]:
-        nonlocal characters, separators
-        for text in lines:
-            characters, separators = characters + len(text), separators + text.count(separator)
-            if characters > LARGEST_TEXT or separators > MOST_SEPARATORS:
+    def bounded(pages: Iterable[list[str]]) -> Iterator[list[str]]:
+        """A page that could take the open row past a limit comes a line at a time."""
+        nonlocal characters, separators, read
+        for lines in pages:
+            text = "".join(lines)
+            if characters + len(text) <= LARGEST_TEXT and separators + text.count(separator) <= MOST_SEPARATORS:
+                yield lines
+                text, read = "".join(lines[max(0, line - 1 - read) :]), read + len(lines)
+                characters, separators = characters + len(text), separators + text.count(separator)
+            elif len(lines) > 1:
+                yield from bounded([one] for one in lines)
+            else:
                 raise _QuoteError(
                     f"{file.path}, line {line}: its row has more than {LARGEST_TEXT:,} characters or "
                     f"{MOST_SEPARATORS:,} separators, the limits. Close each quote, or split the document."
                 )
-            yield text
 
     with file.opened() as opened:
-        rows = reader(bounded(islice(file.lines(opened), skip, None)), separator, True, layout["quoted"])
+        lines = chain.from_iterable(bounded(file.pages(opened)))
+        rows = reader(islice(lines, skip, None), separator, True, layout["quoted"])
         try:
             for cells in rows:
                 joined = "".join(cells)
-                if joined.strip() and (len(joined) > 10_000 or [x.strip() for x in cells] != names):
+                if joined.strip() and (cells[0].strip() != names[0] or not _is_header(cells, names)):
                     if len(cells) < named or "".join(cells[len(names) :]).strip():
                         count = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
                         raise _QuoteError(
@@ -138,7 +149,7 @@ def batches(file: TextFile, layout: Record, schema: pa.Schema, columns: Sequence
         arrays = {}
         for name in columns:
             column, kind = layout["names"].index(name), schema.field(name).type
-            cells = (row[column] if name in layout["text"] else _trimmed(row[column]) for row in rows)
-            values = [None if not x else _as_list(x) if pa.types.is_large_list(kind) else x for x in cells]
-            arrays[name] = pa.array(values, kind)
+            cells, lists = [row[column] for row in rows], pa.types.is_large_list(kind)
+            cells = cells if name in layout["text"] else list(map(_trimmed, cells))
+            arrays[name] = pa.array([None if not x else _as_list(x) if lists else x for x in cells], kind)
         yield pa.record_batch(arrays) if arrays else pa.record_batch({"": pa.nulls(len(rows))})

@@ -11,6 +11,9 @@ from lowbow.storage.decoding import TextFile, batched
 
 MOST_KEYS = 10_000
 
+_DECODER = json.JSONDecoder(strict=False)
+"""`json.loads` would make one for each line."""
+
 
 def describe(file: TextFile) -> tuple[pa.Schema, int, int]:
     """The columns, the rows and their bytes."""
@@ -56,7 +59,7 @@ def _rows(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
             if not line.strip():
                 continue
             try:
-                row = json.loads(line, strict=False)
+                row = _DECODER.decode(line)
                 cause = "it is no object"
             except (ValueError, RecursionError) as error:
                 row, cause = None, f"it is not JSON ({getattr(error, 'msg', error)})"
@@ -68,18 +71,21 @@ def _rows(file: TextFile) -> Iterator[tuple[int, dict[str, Any]]]:
             yield len(line), row
 
 
-def _value(value: Any, kind: pa.DataType) -> Any:
-    if value is None or value != value:
-        return None
-    if pa.types.is_large_list(kind):
-        return [_value(item, kind.value_type) for item in (value if isinstance(value, list) else [value])]
-    if kind == pa.large_binary():
-        return (value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogatepass")
-    return float(value) if kind == pa.float64() else value
+def _values(values: list[Any], kind: pa.DataType) -> list[Any]:
+    lists, strings, floats = pa.types.is_large_list(kind), kind == pa.large_binary(), kind == pa.float64()
+
+    def convert(value: Any) -> Any:
+        if lists:
+            return _values(value if isinstance(value, list) else [value], kind.value_type)
+        if strings:
+            return (value if isinstance(value, str) else json.dumps(value)).encode(errors="surrogatepass")
+        return float(value) if floats else value
+
+    return [None if x is None or x != x else convert(x) for x in values]
 
 
 def batches(file: TextFile, schema: pa.Schema, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     kinds = {name: schema.field(name).type for name in columns}
     for rows in batched(_rows(file)):
-        arrays = {name: pa.array([_value(row.get(name), kind) for row in rows], kind) for name, kind in kinds.items()}
+        arrays = {name: pa.array(_values([row.get(name) for row in rows], kind), kind) for name, kind in kinds.items()}
         yield pa.record_batch(arrays or {"": pa.nulls(len(rows))})
