@@ -1,10 +1,16 @@
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
+from lowbow import LowbowError
+from lowbow.engine.runner import Runner
+from lowbow.engine.task import Stage
+from lowbow.engine.workers import in_threads
 from lowbow.threads import threaded_map
+from tasks import echo
 
 # Ctrl-C comes just as the main thread has taken a lock for the n-th time, and the threads need those locks too.
 INTERRUPTED = """
@@ -69,6 +75,18 @@ def test_answers_keep_their_order_though_the_first_comes_last():
 def test_the_error_is_that_of_the_first_item_that_fails():
     with pytest.raises(ValueError, match="'b'"):
         threaded_map(int, ["1", "b", "c"], 3)
+
+
+def test_a_thread_that_cannot_start_is_explained():
+    task = Stage("test", 1).task(Path("store"), echo, 1)
+    before = threading.stack_size(1 << 60)  # more than any machine has
+    try:
+        with pytest.raises(LowbowError, match="ulimit -u"):
+            threaded_map(abs, [1, 2], 2)
+        with Runner(in_threads(None, 2), []) as runner, pytest.raises(LowbowError, match="ulimit -u"):
+            runner.one(task)
+    finally:
+        threading.stack_size(before)
 
 
 def test_an_interrupt_at_any_lock_leaves_no_thread_waiting():

@@ -7,7 +7,7 @@ from numbers import Integral
 from queue import SimpleQueue
 from typing import TypeVar
 
-from lowbow.errors import InputError
+from lowbow.errors import InputError, LowbowError
 from lowbow.interrupts import postponed
 
 Item = TypeVar("Item")
@@ -50,6 +50,16 @@ def map_ahead(function: Callable[[Item], Answer], items: Iterable[Item], lead: i
     return _answers(ThreadPoolExecutor(lead + 1), function, items, lead)
 
 
+def submit(pool: ThreadPoolExecutor, function: Callable[..., Answer], *arguments: object) -> Future[Answer]:
+    try:
+        return pool.submit(function, *arguments)
+    except RuntimeError as error:  # Python has no class for it
+        raise LowbowError(
+            f"A thread could not start ({error}). Raise the limits on processes and on virtual memory "
+            "(`ulimit -u` and `-v`), or use fewer workers."
+        ) from error
+
+
 def _answers(
     pool: ThreadPoolExecutor, function: Callable[[Item], Answer], items: Iterable[Item], lead: int
 ) -> Iterator[Answer]:
@@ -58,7 +68,7 @@ def _answers(
     def start(item: Item) -> None:
         done: SimpleQueue[object] = SimpleQueue()
         with postponed():
-            future = pool.submit(function, item)
+            future = submit(pool, function, item)
             future.add_done_callback(done.put)
         calls.append((future, done))
 

@@ -22,7 +22,7 @@ from lowbow.engine.startup import BLAS_THREADS, hiding_pandas
 from lowbow.engine.task import Driver, Task, perform
 from lowbow.errors import LowbowError, clause
 from lowbow.interrupts import ShieldedStack, postponed
-from lowbow.threads import usable_cores
+from lowbow.threads import submit, usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -83,14 +83,14 @@ def in_threads(driver: Driver, count: int | None) -> Iterator[Workers]:
         import_module("scipy.special")  # SciPy has a BLAS of its own, and only one that is loaded can be limited
     # As in a worker. BLAS threads spin while they wait, and beside ours they make a model's fit several times slower.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "lowbow") as pool:
-        yield Workers(lambda tasks: [pool.submit(perform, x, driver) for x in tasks], lambda _: threads, cores=cores)
+        yield Workers(lambda tasks: [submit(pool, perform, x, driver) for x in tasks], lambda _: threads, cores=cores)
 
 
 def submitter(client: Any, driver: Driver) -> Callable[[list[Task]], list[Any]]:
     """Tasks go together, as most of what the scheduler spends on a message does not depend on how many it has."""
     import dask
 
-    def submit(tasks: list[Task]) -> list[Any]:
+    def send(tasks: list[Task]) -> list[Any]:
         # Dask answers a key that it has seen from memory, but only the store says what is done.
         keys = [f"{task.part.stage}-{task.part.key}{secrets.token_hex(4)}" for task in tasks]
         # It would take a large cluster's first tasks for data, and warn.
@@ -98,7 +98,7 @@ def submitter(client: Any, driver: Driver) -> Callable[[list[Task]], list[Any]]:
             # Of messages that come within `fifo_timeout` of each other, it starts the last first.
             return list(client.map(perform, tasks, [driver] * len(tasks), key=keys, pure=False, fifo_timeout=0))
 
-    return submit
+    return send
 
 
 def count_threads(client: Any) -> int:
