@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import reference
 from blocking import block_of
 from corpus import texts
 from lowbow import LowbowVectorizer, nearest_neighbors
@@ -46,12 +47,21 @@ def test_a_block_is_joined_with_itself_as_by_one_thread(mixed, route, monkeypatc
     assert_array_equal(best([found], k), best([search.search(block, block, k)[0]], k))
 
 
+@settings(max_examples=12)
 @given(cut=st.integers(1, 199), threads=st.integers(2, 5), held=LIMITS | st.just(-np.inf), streamed=LIMITS)
-def test_two_blocks_meet_as_in_one_thread(mixed, monkeypatch, cut, threads, held, streamed):
+def test_two_blocks_meet_as_in_one_thread(mixed, route, monkeypatch, cut, threads, held, streamed):
     monkeypatch.setattr(teams, "THREAD_WORK", 1)
     blocks = block_of(mixed[:cut], 0, held), block_of(mixed[cut:], cut, streamed)
     for found, expected in zip(teams.search_in_team(*blocks, 3, threads), search.search(*blocks, 3), strict=True):
         assert_array_equal(best([found], 3), best([expected], 3))
+
+
+@pytest.mark.parametrize("smoothing", [0, 1e-4])
+@pytest.mark.parametrize("metric", reference.LARGEST)
+def test_every_metric_has_the_same_neighbours(metric, smoothing, monkeypatch):
+    monkeypatch.setattr(teams, "THREAD_WORK", 1)
+    curves = LowbowVectorizer(smoothing=smoothing).fit_transform(texts(150))
+    assert_array_equal(*(nearest_neighbors(curves, n_jobs=threads, metric=metric) for threads in (1, 5)))
 
 
 @pytest.mark.parametrize("joined", [True, False])

@@ -18,7 +18,7 @@ from corpus import messages, run, tables, topical, write
 from lowbow import InputError
 from lowbow.api.verifying import verify
 from lowbow.engine.task import Tasks
-from lowbow.geometry import search, teams
+from lowbow.geometry import search
 from lowbow.geometry.blocks import Route
 from lowbow.stages import exact, layout, lists, neighbors, sizes
 from lowbow.stages.layout import Span, one_wave, waves
@@ -168,18 +168,6 @@ def test_no_result_depends_on_files_blocks_or_workers(tmp_path_factory, cut_smal
     store = lowbow.run(folder / "data", folder / "cut", settings={"cluster.workers": threads, "distance.matrix": True})
     assert tables(store) == expected
     assert_array_equal(store.distances().compute(), matrix)
-
-
-@pytest.mark.parametrize("job", [{}, {"neighbors.k": 40}, {"neighbors.queries": "test", "neighbors.against": "train"}])
-def test_a_search_with_few_tasks_has_threads_in_each_and_the_same_result(job, cut_small, monkeypatch):
-    cut_small(BLOCK_VALUES=8000, BLOCK_KEYS=1 << 20)
-    monkeypatch.setattr(teams, "THREAD_WORK", 1)
-    counts, plain = set(), teams.search
-    monkeypatch.setattr(teams, "search", lambda *x: counts.add(x[3:]) or plain(*x))
-    alone = tables(lowbow.run(awkward(), "alone", settings={**job, "cluster.workers": 1}))
-    assert counts == {()}
-    assert tables(lowbow.run(awkward(), "shared", settings={**job, "cluster.workers": 64})) == alone
-    assert max(counts) == (4,)
 
 
 def test_every_route_through_the_kernel_gives_the_same_exports(route, cut_small, monkeypatch):

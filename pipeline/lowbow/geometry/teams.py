@@ -19,7 +19,7 @@ THREAD_WORK = 200_000_000
 
 
 def search_in_team(held: Block, streamed: Block, k: int, threads: int) -> tuple[Keys, Keys]:
-    """The result of `search`, from at most so many threads."""
+    """The result of `search`, from at most so many threads. All documents of a block want neighbours, or none."""
     threads = min(threads, work_of(held, streamed) // THREAD_WORK, len(streamed.places))
     if threads < 2:
         return search(held, streamed, k)

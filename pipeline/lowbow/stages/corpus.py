@@ -18,11 +18,12 @@ from lowbow.engine.task import Stage, Task
 from lowbow.stages import sizes
 from lowbow.storage.columns import Columns
 from lowbow.storage.files import Location
-from lowbow.storage.parts import Draft, Part, facts_of
+from lowbow.storage.parts import Draft, Part, facts_of, pack_table
 from lowbow.storage.records import Record
 from lowbow.storage.rows import Extent, read_rows
 from lowbow.storage.sources import Source
 from lowbow.text.tokenizer import Tokenizer
+from lowbow.threads import map_ahead
 
 STAGE = Stage("corpus", 2)
 
@@ -142,16 +143,21 @@ def copy_rows(draft: Draft, extents: list[Extent], reading: Reading) -> Record:
             others.append(batch.drop_columns("text"))
             yield batch["text"]
 
-    digests = []
-    for number, text in enumerate(_cut(texts(), reading.text_bytes)):
-        draft.table(f"text-{number}", pa.table({"text": text}))
-        raw = text.cast(pa.large_binary()).to_pylist()
-        new = [0 if value is None else xxhash.xxh3_64_intdigest(value) for value in raw]
+    digests, cuts = [], _cut(texts(), reading.text_bytes)
+    # A CSV file or a row group is one task, however large. With a second thread, packing keeps up with reading.
+    for number, (packed, new) in enumerate(map_ahead(_pack, cuts, 1) if draft.threads > 1 else map(_pack, cuts)):
+        draft.packed(f"text-{number}", packed)
         digests.append(xxhash.xxh3_128_hexdigest(np.array(new, "<u8").data))
         hashes += new
     rows = pa.Table.from_batches(others).combine_chunks()
     draft.table("rows", rows.append_column("text_hash", pa.array(hashes, pa.uint64())))
     return {"rows": len(rows), "texts": digests}
+
+
+def _pack(texts: pa.Array) -> tuple[memoryview, list[int]]:
+    """Their table, and the hash of each."""
+    packed, raw = pack_table(iter([pa.table({"text": texts})])), texts.cast(pa.large_binary()).to_pylist()
+    return packed, [0 if value is None else xxhash.xxh3_64_intdigest(value) for value in raw]
 
 
 def _cut(batches: Iterator[pa.Array], limit: int) -> Iterator[pa.Array]:

@@ -170,6 +170,20 @@ def all_parts(root: Location) -> list[Part]:
     ]
 
 
+def pack_table(pieces: Iterator[pa.Table]) -> memoryview:
+    first = next(pieces)
+    # Our integers are small, or mostly rise by one. As differences they are smaller and quicker than in LZ4 alone.
+    deltas = {x.name: "DELTA_BINARY_PACKED" for x in first.schema if pa.types.is_signed_integer(x.type)}
+    sink, options = pa.BufferOutputStream(), {"use_dictionary": False, "write_statistics": False}
+    writer = pq.ParquetWriter(sink, first.schema, compression="lz4", column_encoding=deltas, **options)
+    for piece in chain([first], pieces):
+        with clock.running():
+            writer.write_table(piece)
+    with clock.running():
+        writer.close()
+    return memoryview(sink.getvalue())
+
+
 class Draft:
     """One attempt at a part, in a folder of its own. It may compute in so many `threads`."""
 
@@ -191,17 +205,12 @@ class Draft:
 
     def pieces(self, name: str, pieces: Iterator[pa.Table]) -> str:
         """The same for a table that comes in pieces, and so is never whole in memory until it is packed."""
-        first = next(pieces)
-        # Our integers are small, or mostly rise by one. As differences they are smaller and quicker than in LZ4 alone.
-        deltas = {x.name: "DELTA_BINARY_PACKED" for x in first.schema if pa.types.is_signed_integer(x.type)}
-        sink, options = pa.BufferOutputStream(), {"use_dictionary": False, "write_statistics": False}
-        writer = pq.ParquetWriter(sink, first.schema, compression="lz4", column_encoding=deltas, **options)
-        for piece in chain([first], pieces):
-            with clock.running():
-                writer.write_table(piece)
-        with clock.running():
-            writer.close()
-            self._write({f"{name}.parquet": memoryview(sink.getvalue())})
+        return self.packed(name, pack_table(pieces))
+
+    @clock.running()
+    def packed(self, name: str, table: memoryview) -> str:
+        """The same for one that `pack_table` made, which any thread may do."""
+        self._write({f"{name}.parquet": table})
         return self._checksums[f"{name}.parquet"]
 
     def _write(self, contents: Mapping[str, Any]) -> None:
