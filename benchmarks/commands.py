@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow import csv
 
 import corpora
 from timing import compare, launch, machine
@@ -73,6 +74,11 @@ def together(k: int = 10) -> tuple[str, Contenders]:
     return f"The three corpora, {len(texts):,} documents, k = {k}", peers(corpus, k) | ours
 
 
+def from_csv() -> tuple[str, Contenders]:
+    csv.write_csv(pq.read_table(write(all_texts())), corpus := "corpus.csv")
+    return "The three corpora, as one CSV file", peers(corpus) | {"lowbow": lowbow(corpus)}
+
+
 def bigrams() -> tuple[str, Contenders]:
     corpus = write(all_texts())
     ours = {"lowbow": lowbow(corpus, "--set", "tokens.ngram=[1, 2]")}
@@ -104,6 +110,7 @@ JOBS: dict[str, Callable[[], tuple[str, Contenders]]] = {
     "news": news,
     "small": small,
     "together": together,
+    "csv": from_csv,
     "files": partial(folder, 1),
     "few-files": partial(folder, 9),
     "k-100": partial(together, 100),

@@ -1,4 +1,4 @@
-"""The script that a user would write instead: tf-idf and each document's nearest, from Parquet or text files.
+"""The script that a user would write instead: tf-idf and each document's nearest, from Parquet, CSV or text files.
 
 python benchmarks/peer.py {scikit-learn,sparse_dot_topn} CORPUS OUT THREADS K SHORTEST_NGRAM LONGEST_NGRAM {word,char}
 """
@@ -16,6 +16,10 @@ def main(library: str, corpus: str, out: str, threads: int, k: int, ngram: tuple
     if Path(corpus).is_dir():
         paths = sorted(Path(corpus).glob("*/*"))
         table = pa.table({"id": list(map(str, paths)), "text": [path.read_text() for path in paths]})
+    elif corpus.endswith(".csv"):
+        from pyarrow import csv
+
+        table = csv.read_csv(corpus, parse_options=csv.ParseOptions(newlines_in_values=True))
     else:
         table = pq.read_table(corpus, columns=["id", "text"])
     pattern = r"[^\W_]+" if kind == "word" else None  # lowbow's words
