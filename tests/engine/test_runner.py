@@ -95,6 +95,7 @@ def test_local_workers_share_the_cores_if_they_have_the_memory(
     monkeypatch.setattr("distributed.system.MEMORY_LIMIT", int(gigabytes * 2**30))
     with Runner(workers.in_processes(driver, count), []) as run:
         assert lent(run, root, tasks) == {threads}
+        assert run.cores == (count or 3)
 
 
 def test_a_worker_of_a_cluster_keeps_to_its_one_thread(driver, root):

@@ -48,6 +48,11 @@ class Runner(ExitStack):
         self._manned: float | None = None  # when there last was a worker
         self._ran: set[str] = set()
 
+    @property
+    def cores(self) -> int:
+        """That a long search would keep busy."""
+        return max(1, self.threads, min(self._workers.cores if self._workers else 0, MOST_LENT * self.threads))
+
     def one(self, task: Task) -> Part:
         return self.run([task])[0]
 

@@ -167,7 +167,7 @@ def _exactly(work: _Searching) -> Record:
 
 
 def _warn_if_long(work: _Searching, layout: Layout) -> None:
-    facts, threads = layout.part.facts(), max(1, work.runner.threads)
+    facts, threads = layout.part.facts(), work.runner.cores
     seconds = exact_seconds(layout, work.search.width, facts["pairs"], layout.spans()) / threads
     if seconds > LONG_SECONDS:
         cores = "one core" if threads == 1 else f"{threads:,} cores"
