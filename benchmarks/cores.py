@@ -11,13 +11,12 @@ from contextlib import chdir
 from functools import partial
 from unittest.mock import patch
 
-import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sparse_dot_topn import sp_matmul_topn
 from threadpoolctl import threadpool_limits
 
 import corpora
 import lowbow
+from kernel import tfidf_like
 from lowbow.engine import runner
 from lowbow.threads import usable_cores
 from timing import best_times, machine, show
@@ -32,10 +31,10 @@ def by_threads(title: str, work: Callable[[int], object], rounds: int) -> None:
 
 def in_memory(name: str, rounds: int) -> None:
     texts, vectorizer = corpora.texts(name), lowbow.LowbowVectorizer()
-    curves, words = vectorizer.fit_transform(texts), vectorizer.get_feature_names_out()
-    tfidf = TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
+    curves = vectorizer.fit_transform(texts)
     by_threads(f"{name}: lowbow's search", lambda x: lowbow.nearest_neighbors(curves, n_jobs=x), rounds)
     if name == "WebKB":
+        tfidf = tfidf_like(vectorizer, texts)
         by_threads("sparse_dot_topn's", lambda x: sp_matmul_topn(tfidf, tfidf.T.tocsr(), 11, n_threads=x), rounds)
         by_threads("lowbow's matrix", lambda x: lowbow.pairwise_distances(curves, n_jobs=x), rounds)
 

@@ -33,6 +33,12 @@ def unscreened(curves: Curves, fixed: bool) -> None:
         nearest_neighbors(curves, k=K)
 
 
+def tfidf_like(fitted: LowbowVectorizer, texts: list[str]) -> sparse.csr_matrix:
+    """What the peers search: over the same words."""
+    words = fitted.get_feature_names_out()
+    return TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
+
+
 def self_join(name: str, rounds: int) -> None:
     texts = corpora.texts(name)
     vectorizer = LowbowVectorizer()
@@ -40,8 +46,7 @@ def self_join(name: str, rounds: int) -> None:
     bags, plain = (
         LowbowVectorizer().set_params(**x).fit_transform(texts) for x in ({"sigma": inf}, {"weighting": "none"})
     )
-    words = vectorizer.get_feature_names_out()
-    tfidf = TfidfVectorizer(vocabulary=words, token_pattern=r"[^\W_]+", dtype=np.float32).fit_transform(texts)
+    tfidf = tfidf_like(vectorizer, texts)
 
     for sample in curves[:4000], bags[:4000]:  # compile
         nearest_neighbors(sample)
