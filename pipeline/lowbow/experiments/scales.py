@@ -44,7 +44,7 @@ def weigh(
     kernel: Kernel,
     base: NDArray[np.float64],
     draws: Sequence[Draw],
-    threads: int = 1,
+    threads: int,
 ) -> list[Sample]:
     """The samples that matter, with weights in whole percent."""
     samples = tuple(Sample(kernel, mu, sigma, 1 / len(PLACES)) for mu, sigma in PLACES)

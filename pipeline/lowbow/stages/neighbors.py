@@ -167,12 +167,12 @@ def _exactly(work: _Searching) -> Record:
 
 
 def _warn_if_long(work: _Searching, layout: Layout) -> None:
-    facts, threads = layout.part.facts(), work.runner.cores
-    seconds = exact_seconds(layout, work.search.width, facts["pairs"], layout.spans()) / threads
+    facts, cores = layout.part.facts(), work.runner.cores
+    seconds = exact_seconds(layout, work.search.width, facts["pairs"], layout.spans()) / cores
     if seconds > LONG_SECONDS:
-        cores = "one core" if threads == 1 else f"{threads:,} cores"
+        machine = "one core" if cores == 1 else f"{cores:,} cores"
         fix = 'neighbors.method = "approximate"' if work.search.recall is None else "A lower neighbors.recall"
         if work.search.width > sizes.APPROXIMATE_K and not _large_enough(work.search, layout):
             fix = f"A lower {work.stage.name}.k"
         message = "The exact search has %.1e pairs, which may take %.1f hours on %s. %s may be much faster."
-        log.warning(message, facts["pairs"], seconds / 3600, cores, fix)
+        log.warning(message, facts["pairs"], seconds / 3600, machine, fix)

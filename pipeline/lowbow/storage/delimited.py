@@ -96,7 +96,8 @@ def _as_list(cell: str) -> list[str] | None:
 
 
 def _is_header(cells: list[str], names: list[str]) -> bool:
-    return len(cells) == len(names) and [x.strip() for x in cells] == names
+    """The first cell nearly always tells, which saves stripping the others."""
+    return len(cells) == len(names) and cells[0].strip() == names[0] and [x.strip() for x in cells] == names
 
 
 def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
@@ -128,7 +129,7 @@ def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
         try:
             for cells in rows:
                 joined = "".join(cells)
-                if joined.strip() and (cells[0].strip() != names[0] or not _is_header(cells, names)):
+                if joined.strip() and not _is_header(cells, names):
                     if len(cells) < named or "".join(cells[len(names) :]).strip():
                         count = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
                         raise _QuoteError(

@@ -209,7 +209,7 @@ class Draft:
 
     @clock.running()
     def packed(self, name: str, table: memoryview) -> str:
-        """The same for one that `pack_table` made, which any thread may do."""
+        """The same for one that `pack_table` made. Other threads may pack, but only one may write to a draft."""
         self._write({f"{name}.parquet": table})
         return self._checksums[f"{name}.parquet"]
 
