@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from corpus import messages, write
 from lowbow.geometry import search
@@ -23,12 +24,22 @@ pytest_plugins = ["services"]
 
 SHARED = Path(__file__).parents[2] / "shared"
 
-LONGEST = {"workflows", "engine", "faults", "geometry", "nfs"}
+TURNS = {"test_neighbors.py": -2, **dict.fromkeys(["workflows", "engine", "faults", "nfs"], -1), "geometry": 1}
 
 
 def pytest_collection_modifyitems(items):
-    """The folders with the longest files go first, or one process would be left alone with such a file at the end."""
-    items.sort(key=lambda item: item.path.parent.name not in LONGEST)
+    """The longest files go first, or one process would be left alone with such a file at the end.
+
+    The first also compiles the forms of the kernel that the last need. Side by side, each would compile them.
+    """
+    items.sort(key=lambda item: TURNS.get(item.path.name) or TURNS.get(item.path.parent.name, 0))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    """On busy cores, BLAS's threads make the references up to twenty times as slow."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -30,10 +30,9 @@ def texts(count, seed=0, words=900, longest=60):
     """Zipf-distributed words, enough of them to reach both halves of the kernel."""
     rng = np.random.default_rng(seed)
     law = 1 / np.arange(1, words + 1) ** 0.8
-    return [
-        " ".join(f"w{word}" for word in rng.choice(words, rng.integers(1, longest), p=law / law.sum()))
-        for _ in range(count)
-    ]
+    bounds = np.cumsum(law / law.sum())
+    drawn = (bounds.searchsorted(rng.random(rng.integers(1, longest)), "right") for _ in range(count))
+    return [" ".join([f"w{word}" for word in some.tolist()]) for some in drawn]
 
 
 def messages(count, seed=0, first=0):

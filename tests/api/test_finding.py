@@ -100,7 +100,7 @@ def clusters(store, *limit):
 
 
 def test_copies_in_several_files_are_one_cluster_though_k_is_ten(cut_small):
-    cut_small()
+    cut_small(BLOCK_VALUES=15_000)
     rng, rows = np.random.default_rng(0), [f"u{x} {text}" for x, text in enumerate(texts(300, longest=200))]
     words = [f"w{x}" for x in range(100, 200)]
     for row in range(0, 300, 2):  # ten knots of fifteen, each nearer to itself than to the others

@@ -3,7 +3,6 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
-from threadpoolctl import threadpool_limits
 
 import lowbow
 from corpus import texts, topical
@@ -56,8 +55,7 @@ def test_linear_models_agree_with_scikit_learn(metric, settings, ours, theirs):
         margins.fit_linear(ours, metric, curves[:200], MEMBERS[:200]),
     )
     for code in 0, 9, 18:
-        with threadpool_limits(1):  # on busy cores, BLAS's threads make this twenty times as slow
-            expected = theirs.fit(x[:200], MEMBERS[:200, code]).decision_function(x)
+        expected = theirs.fit(x[:200], MEMBERS[:200, code]).decision_function(x)
         assert x @ coefficients[:, code] + intercepts[code] == pytest.approx(expected, abs=0.03, rel=0.01)
 
 

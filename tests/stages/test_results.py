@@ -261,11 +261,14 @@ def test_on_reuters_neighbours_equal_a_float64_brute_force(shared):
     distances = found["distance"].to_numpy().reshape(len(place), 10)
 
     # The commonest words make most of a sparse product's work, and little of a dense one's.
-    same, parts = 0, [(x[:, :256].toarray(), x[:, 256:], x[:, 256:].T.tocsr()) for x in roots]
-    for start in range(0, len(place), 100):
-        rows = slice(start, start + 100)
-        dots = (common[rows] @ common.T + (rare[rows] @ columns).toarray() for common, rare, columns in parts)
-        matrix = sum(np.arccos(np.minimum(1, x)) for x in dots) / 5
+    same, parts = 0, [(x[:, :256].toarray(), x[:, 256:]) for x in roots]
+    whole = np.empty((len(place), len(place)), np.float32)
+    for start in range(0, len(place), 200):
+        rows, later = slice(start, start + 200), slice(start, None)
+        dots = (common[later] @ common[rows].T + (rare[later] @ rare[rows].T).toarray() for common, rare in parts)
+        whole[later, rows] = sum(np.arccos(np.minimum(1, x)) for x in dots) / 5
+        whole[rows, later] = whole[later, rows].T
+        matrix = whole[rows]
         np.fill_diagonal(matrix[:, start:], np.inf)
         matrix[matrix < 1e-7] = 0  # arccos cannot tell these from copies
         expected_distances, expected = reference.nearest(matrix, 10)

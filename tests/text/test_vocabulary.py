@@ -88,7 +88,7 @@ def test_an_index_gives_the_same_curves_though_a_part_has_no_known_word(settings
     write("data/2.parquet", {**messages(40, 1, 120), "text": [f"new{x} " * 50 for x in range(40)]})
     stores = {}
     for indexed in False, True:
-        cut_small(INDEXED_WORDS=0 if indexed else 10**6)
+        cut_small(INDEXED_WORDS=0 if indexed else 10**6, BLOCK_VALUES=8000)
         stores[indexed] = lowbow.run("data", f"{indexed}", settings=settings)
         assert any(Path(f"{indexed}").glob("parts/vocabulary/*/firsts.zarr")) == indexed
     assert len(stores[True].skipped()) == 40
@@ -102,9 +102,9 @@ def test_an_index_gives_the_same_curves_though_a_part_has_no_known_word(settings
 
 @pytest.mark.parametrize(("kind", "ngram"), [("char", [1, 1]), ("char", [2, 5]), ("word", [1, 8])])
 def test_a_part_has_no_more_tokens_where_a_byte_makes_many(kind, ngram, cut_small):
-    cut_small(READ_BYTES=1 << 20, TEXT_BYTES=1 << 20, PART_TOKENS=5000, CURVE_VALUES=1 << 20)
+    cut_small(READ_BYTES=1 << 20, TEXT_BYTES=1 << 20, PART_TOKENS=5000)
     corpus = write("a.parquet", {"text": [f"some words in line {x} " * 4 for x in range(300)]})
-    run(corpus, tokens__kind=kind, tokens__ngram=ngram)
+    run(corpus, until="tokens", tokens__kind=kind, tokens__ngram=ngram)
     tokens = [part.facts()["tokens"] for part in all_parts(Path("s.lowbow")) if part.stage == "tokens"]
     assert 2000 < max(tokens) < 5500 < sum(tokens) / 4
 
