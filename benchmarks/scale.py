@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -67,9 +68,16 @@ def text_files() -> None:
         Path("corpus", f"{row:05}.txt").write_text(text)
 
 
+def two_gigabytes() -> pa.ChunkedArray:
+    return pa.chunked_array(generate(2000, length=2000, seed=part) for part in range(85))
+
+
 def one_row_group() -> None:
-    texts = pa.chunked_array(generate(2000, length=2000, seed=part) for part in range(85))
-    write("all", texts, row_group_size=len(texts), compression="none")
+    write("all", texts := two_gigabytes(), row_group_size=len(texts), compression="none")
+
+
+def one_csv() -> None:
+    pyarrow.csv.write_csv(pa.table({"text": two_gigabytes()}), "corpus/all.csv")
 
 
 def embeddings() -> None:
@@ -116,6 +124,7 @@ SHAPES: dict[str, tuple[Callable[[], None], list[str]]] = {
     "tiny-files": (tiny_files, []),
     "text-files": (text_files, []),
     "one-row-group": (one_row_group, CURVES),
+    "one-csv": (one_csv, CURVES),
     "embeddings": (embeddings, []),
     "long-document": (long_document, []),
     "long-characters": (long_document, CHARACTERS),

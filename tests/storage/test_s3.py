@@ -24,7 +24,7 @@ from lowbow import InputError, LowbowError, StoreBusyError
 from lowbow.api import collecting, verifying
 from lowbow.engine.journal import Journal
 from lowbow.stages import sizes
-from lowbow.storage import files, parquet, records, s3
+from lowbow.storage import files, parquet, records, s3, stretches
 from lowbow.storage.decoding import TextFile
 from lowbow.storage.files import locate
 from lowbow.storage.listing import list_files
@@ -178,6 +178,17 @@ def answers(monkeypatch):
     monkeypatch.setattr(filesystem, "_call_s3", answer)
     monkeypatch.setattr(filesystem, "call_s3", sync_wrapper(answer, filesystem))
     return errors
+
+
+def test_tasks_share_a_large_text_table(bucket, monkeypatch):
+    for module, name, size in (s3, "WHOLE_BYTES", 0), (files, "WHOLE_BYTES", 0), (stretches, "SIZE", 3000):
+        monkeypatch.setattr(module, name, size)
+    monkeypatch.setattr(sizes, "READ_BYTES", 0)
+    columns = messages(300)
+    lines = [",".join(row) for row in [columns, *zip(*columns.values(), strict=True)]]
+    s3.write(locate(f"{bucket}/a.csv"), "\n".join(lines).encode())
+    assert run(f"{bucket}/a.csv")["stages"]["corpus"]["tasks_run"] > 10
+    assert tables(lowbow.open_store("s.lowbow")) == tables(lowbow.run(write("a.parquet", columns)))
 
 
 def test_a_large_text_file_is_read_in_few_requests_each_of_which_outlasts_an_outage(bucket, answers, monkeypatch):

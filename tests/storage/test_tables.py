@@ -25,7 +25,7 @@ from lowbow.job.loading import load_job
 from lowbow.stages import corpus
 from lowbow.storage import columns, decoding, delimited, formats, rows, sources
 from lowbow.storage.formats import Decoding
-from lowbow.storage.rows import Extent, read_rows
+from lowbow.storage.rows import read_rows
 
 ROWS = [["A1", 'He said "no", twice.\nThen; he\tleft.', "café"], ["007", "Plain words", None], ["A3", None, "talk"]]
 
@@ -44,8 +44,8 @@ def read(name, content, **settings):
     Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     [x] = sources.find_sources(Path(name), Path("none"), False, Decoding(**settings))
     found = columns.resolve([x], {"text": "text", "id": None, "label": None, "split": None})
-    extent = Extent(x.root, x.name, x.stamp, x.schema, x.layout, "", (0, 1), 0, *found.of(x))
-    batches = read_rows([extent], found.types, False)
+    extents = [corpus.extent_of([x], found, unit) for units in corpus.assign([x], []) for unit in units]
+    batches = read_rows(extents, found.types, False)
     rows = [[row.get(role) for role in ("id", "text", "label")] for batch in batches for row in batch.to_pylist()]
     assert len(rows) == x.rows
     return rows

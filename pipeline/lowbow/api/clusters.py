@@ -28,7 +28,7 @@ def choose_workers(
     if cluster.kind != "local":
         return batch.on_queue(request_of(cluster), driver)
     groups = [group for file in files for group in file.groups]
-    rows, size = sum(rows for rows, _ in groups), sum(size for _, size in groups)
+    rows, size = sum(group[0] for group in groups), sum(group[1] for group in groups)
     large = rows > SMALL_ROWS or size > SMALL_BYTES or len(files) > SMALL_FILES
     if processes and (cluster.workers or large):
         return workers.in_processes(driver, cluster.workers, forking.PRELOAD)

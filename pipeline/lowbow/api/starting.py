@@ -15,6 +15,7 @@ from lowbow.api.running import store_of
 from lowbow.errors import InputError
 from lowbow.job.schema import Job
 from lowbow.storage import columns, formats, sources
+from lowbow.storage.stretches import joined
 
 log = logging.getLogger(__name__)
 
@@ -109,13 +110,10 @@ def _columns(job: Job) -> list[_Column]:
     found = {name: _Column(name, ["label", "split"], 0, [x]) for name, x in files[0].partitions.items()}
     roles = {x.name: [role for role in columns.ROLES if columns.read_as(role, x.type)] for x in files[0].schema}
     usable = [x for x in roles if roles[x] and all(file.schema.names.count(x) == 1 for file in files)]
-    batches = [
-        batch
-        for x in files
-        for batch in islice(
-            formats.batches(x.root / x.name, x.name, x.stamp.size, x.schema, x.layout, range(1), usable), BATCHES
-        )
-    ]
+    batches: list[pa.RecordBatch] = []
+    for x in files:
+        file = x.root / x.name, x.name, x.stamp.size, x.schema, x.layout
+        batches += islice(formats.batches(*file, range(1), joined(x.groups), usable), BATCHES)
     for name in usable:
         texts = [x[name] for x in batches if "text" in roles[name] and not pa.types.is_null(x[name].type)]
         size = sum(pc.sum(pc.binary_length(x.cast(pa.large_binary()))).as_py() or 0 for x in texts)

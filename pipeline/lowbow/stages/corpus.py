@@ -22,6 +22,7 @@ from lowbow.storage.parts import Draft, Part, facts_of, pack_table
 from lowbow.storage.records import Record
 from lowbow.storage.rows import Extent, read_rows
 from lowbow.storage.sources import Source
+from lowbow.storage.stretches import joined
 from lowbow.text.tokenizer import Tokenizer
 from lowbow.threads import map_ahead
 
@@ -105,7 +106,7 @@ def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Reco
 
 def _units(index: int, source: Source) -> Iterator[Unit]:
     start = first_row = rows = size = 0
-    for number, (group_rows, group_bytes) in enumerate(source.groups):
+    for number, (group_rows, group_bytes, *_) in enumerate(source.groups):
         group_bytes += group_rows * ROW_BYTES
         if rows and size + group_bytes > sizes.READ_BYTES:
             yield Unit(index, start, number, first_row, size)
@@ -118,7 +119,8 @@ def _units(index: int, source: Source) -> Iterator[Unit]:
 def extent_of(sources: list[Source], columns: Columns, unit: Unit) -> Extent:
     source, groups = sources[unit.file], (unit.start, unit.stop)
     file = source.root, source.name, source.stamp, source.schema if source.layout else None, source.layout
-    return Extent(*file, source.digest, groups, unit.first_row, *columns.of(source))
+    stretch = joined(source.groups[unit.start : unit.stop])
+    return Extent(*file, stretch, source.digest, groups, unit.first_row, *columns.of(source))
 
 
 def plan(
@@ -144,7 +146,7 @@ def copy_rows(draft: Draft, extents: list[Extent], reading: Reading) -> Record:
             yield batch["text"]
 
     digests, cuts = [], _cut(texts(), reading.text_bytes)
-    # A CSV file or a row group is one task, however large. With a second thread, packing keeps up with reading.
+    # A compressed file or a row group is one task, however large. With a second thread, packing keeps up with reading.
     for number, (packed, new) in enumerate(map_ahead(_pack, cuts, 1) if draft.threads > 1 else map(_pack, cuts)):
         draft.packed(f"text-{number}", packed)
         digests.append(xxhash.xxh3_128_hexdigest(np.array(new, "<u8").data))

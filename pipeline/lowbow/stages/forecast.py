@@ -32,6 +32,7 @@ from lowbow.storage.manifests import Manifest
 from lowbow.storage.parts import Part
 from lowbow.storage.records import Record, plain
 from lowbow.storage.rows import Extent
+from lowbow.storage.stretches import joined
 
 IDLE_BYTES = 290e6
 """A worker with its libraries. This and the factors below are fitted to the runs in docs/benchmarks.md."""
@@ -94,8 +95,7 @@ class _Guesses:
         kept = {source.digest for source in found.sources}
         gone = (x for manifest in earlier[-1:] for x in manifest.corpus["files"] if x["digest"] not in kept)
         self._lost_rows = sum(max(0, file["rows"] - edited.get(file["name"], 0)) for file in gone)
-        self._groups = {source.digest: source.groups for source in found.sources}
-        self._stored_row = max(1, sum(size for x in found.sources for _, size in x.groups)) / self.rows
+        self._stored_row = max(1, sum(joined(x.groups).size for x in found.sources)) / self.rows
         self.pairs, self.seconds, self.disk, self.memory = 0, 0.0, 0.0, 0.0
         self._met: set[tuple[Part, int]] = set()  # blocks that have met others, by layout and number
 
@@ -107,8 +107,7 @@ class _Guesses:
         self.disk, self.memory = self.disk + disk, max(self.memory, memory)
 
     def copy_rows(self, extents: list[Extent], reading: Reading) -> Record:
-        groups = (group for x in extents for group in self._groups[x.digest][slice(*x.groups)])
-        rows, stored = map(sum, zip(*groups, strict=True))
+        rows, stored = sum(x.stretch.rows for x in extents), sum(x.stretch.size for x in extents)
         length = stored / rows / self._stored_row  # of its texts, in typical ones
         text_bytes = length * self.typical.text_bytes
         self._cost(rows * (0.65 * text_bytes + 20))

@@ -16,6 +16,7 @@ from lowbow.stages import corpus, sizes
 from lowbow.stages.roles import labels_and_roles
 from lowbow.stages.run import Corpus
 from lowbow.storage.rows import Extent, read_rows
+from lowbow.storage.stretches import joined
 from lowbow.text.tokenizer import Tokenizer, tokenize
 
 PLACES = 24
@@ -63,7 +64,7 @@ def sample(found: Corpus, tokenizer: Tokenizer, replace_invalid: bool) -> Typica
         return (x["text"] for x in read_rows([extent(unit)], {"text": found.columns.types["text"]}, replace_invalid))
 
     units = sorted(unit for read in corpus.assign(found.sources, []) for unit in read)
-    rows = np.array([sum(rows for rows, _ in found.sources[x.file].groups[x.start : x.stop]) for x in units])
+    rows = np.array([joined(found.sources[x.file].groups[x.start : x.stop]).rows for x in units])
     stored = np.array([x.size for x in units])
     chances = rows / rows.sum() + stored / stored.sum()  # by rows alone, a few books among many notes would be missed
     batches, weights = list[_Batch](), list[float]()

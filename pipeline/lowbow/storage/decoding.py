@@ -1,6 +1,7 @@
 """A text file's lines, and batches of its rows."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -17,6 +18,7 @@ import pyarrow as pa
 from lowbow.errors import InputError, unreadable
 from lowbow.storage import files, parquet
 from lowbow.storage.files import Readable
+from lowbow.storage.stretches import Cutter
 
 LARGEST_TEXT = 100_000_000
 """Bytes in one document, and characters in one line of a file."""
@@ -41,13 +43,19 @@ class TextFile:
     encoding: str
     replace_invalid: bool
 
+    @property
+    def _unpack(self) -> Callable[[IO[bytes]], Any] | None:
+        return UNPACKERS.get(splitext(self.path.name.lower())[1])
+
     @contextmanager
-    def opened(self) -> Iterator[IO[str]]:
-        unpack = UNPACKERS.get(splitext(self.path.name.lower())[1])
-        errors = "replace" if self.replace_invalid else "strict"
+    def opened(self, position: int = 0) -> Iterator[IO[str]]:
+        unpack, errors = self._unpack, "replace" if self.replace_invalid else "strict"
         try:
             with files.opened(self.path, self.size) as file:
-                yield io.TextIOWrapper(unpack(file) if unpack else file, self.encoding, errors, newline="")
+                text = io.TextIOWrapper(unpack(file) if unpack else file, self.encoding, errors, newline="")
+                if position:
+                    text.seek(position)
+                yield text
         except UnicodeError as error:
             raise InputError(
                 f"{self.path} is not {self.encoding} ({getattr(error, 'reason', error)}). "
@@ -56,14 +64,19 @@ class TextFile:
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise unreadable(self.path, error) from error
 
-    def lines(self, file: IO[str]) -> Iterator[str]:
+    def lines(self, file: IO[str], cutter: Cutter | None = None) -> Iterator[str]:
         """With their ends, and without a byte-order mark. Files that were joined have one at each seam."""
-        return chain.from_iterable(self.pages(file))
+        return chain.from_iterable(self.pages(file, cutter))
 
-    def pages(self, file: IO[str]) -> Iterator[list[str]]:
+    def pages(self, file: IO[str], cutter: Cutter | None = None) -> Iterator[list[str]]:
         """The same lines, many at a time. A step of Python for each would take longer than parsing them."""
-        number = 0
-        while text := file.read(PAGE):
+        # A compressed file cannot be entered in the middle, and ISO 2022 has more state than `tell` can hold.
+        number, enterable = 0, not self._unpack and not codecs.lookup(self.encoding).name.startswith("iso2022")
+        while True:
+            if cutter and enterable:
+                cutter.turn(file.tell(), number)
+            if not (text := file.read(PAGE)):
+                return
             lines = io.StringIO(text, newline="").readlines()
             rest = file.readline(LARGEST_TEXT + 1)  # of the last line, or all of the next
             if not text.endswith(("\r", "\n")) or text[-1] + rest == "\r\n":

@@ -15,6 +15,7 @@ from lowbow.errors import InputError
 from lowbow.storage.decoding import LARGEST_TEXT, TextFile, batched
 from lowbow.storage.headers import find_header, reader
 from lowbow.storage.records import Record
+from lowbow.storage.stretches import Cutter, Stretch
 
 MOST_SEPARATORS = 5_000_000
 """In one row, quoted or not. Each could make a cell, which takes far more memory than its character."""
@@ -28,17 +29,17 @@ class _QuoteError(InputError):
 
 class _Survey(NamedTuple):
     schema: pa.Schema
-    rows: int
-    size: int
+    stretches: list[Stretch]
     layout: Record
+    rows: int
     indented: int  # rows whose first cell is empty
 
 
-def describe(file: TextFile, text: str) -> tuple[pa.Schema, int, int, Record]:
-    """The columns, the rows, their bytes and the layout. Every row is read, so a fault shows before any work."""
+def describe(file: TextFile, text: str) -> tuple[pa.Schema, list[Stretch], Record]:
+    """The columns, the stretches and the layout. Every row is read, so a fault shows before any work."""
     layout = find_header(file, text)
     if not layout:
-        return pa.schema([]), 0, 0, {}
+        return pa.schema([]), [], {}
     found: list[_Survey] = []
     faults: list[InputError] = []
     # Some programs write TSV without quoting. Read as quoted, a stray quote would swallow the rows that follow it.
@@ -58,15 +59,17 @@ def describe(file: TextFile, text: str) -> tuple[pa.Schema, int, int, Record]:
             f"{file.path} has {first.rows:,} rows if quotes can hold line breaks, and {last.rows:,} if they are plain "
             "characters. Save it as CSV or JSON Lines."
         )
-    return first[:4]
+    return first[:3]
 
 
 def _survey(file: TextFile, layout: Record, text: str) -> _Survey:
-    names, rows, size, indented = layout["names"], 0, 0, 0
+    names, cutter, rows, indented = layout["names"], Cutter(), 0, 0
     others = {column for column, name in enumerate(names) if name.casefold() != text.strip().casefold()}
+    texts = [column for column in range(len(names)) if column not in others]
     listed, unknown = set(), others
-    for length, cells in _rows(file, layout):
-        rows, size, indented = rows + 1, size + length, indented + (not cells[0])
+    for line, _, cells in _rows(file, layout, 0, layout["skip"], cutter):
+        rows, indented = rows + 1, indented + (not cells[0])
+        cutter.add(len(cells[texts[0]]) if texts else 0, line)
         for column in [x for x in unknown if _trimmed(cells[x])]:
             if _as_list(cells[column]) is None:
                 unknown = unknown - {column}
@@ -76,8 +79,7 @@ def _survey(file: TextFile, layout: Record, text: str) -> _Survey:
         pa.large_list(pa.large_string()) if x in listed & unknown else pa.large_string() for x in range(len(names))
     ]
     fields = [(name, kind) for name, kind in zip(names, kinds, strict=True) if name]
-    texts = [name for x, name in enumerate(names) if x not in others]
-    return _Survey(pa.schema(fields), rows, size, {**layout, "text": texts}, indented)
+    return _Survey(pa.schema(fields), cutter.stretches(), {**layout, "text": [names[x] for x in texts]}, rows, indented)
 
 
 def _trimmed(cell: str) -> str:
@@ -100,9 +102,11 @@ def _is_header(cells: list[str], names: list[str]) -> bool:
     return len(cells) == len(names) and cells[0].strip() == names[0] and [x.strip() for x in cells] == names
 
 
-def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
-    """Each with its length. Empty rows and repeats of the header are passed over."""
-    names, separator, skip = layout["names"], layout["separator"], layout["skip"]
+def _rows(
+    file: TextFile, layout: Record, position: int, skip: int, cutter: Cutter | None = None
+) -> Iterator[tuple[int, int, list[str]]]:
+    """From `skip` lines past a position, each with its last line and length. Empty rows and headers are left out."""
+    names, separator = layout["names"], layout["separator"]
     named = max(column + 1 for column, name in enumerate(names) if name)
     line, characters, separators, read = skip + 1, 0, 0, 0  # where the open row starts, its size, and the lines so far
 
@@ -123,12 +127,12 @@ def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
                     f"{MOST_SEPARATORS:,} separators, the limits. Close each quote, or split the document."
                 )
 
-    with file.opened() as opened:
-        lines = chain.from_iterable(bounded(file.pages(opened)))
+    with file.opened(position) as opened:
+        lines = chain.from_iterable(bounded(file.pages(opened, cutter)))
         rows = reader(islice(lines, skip, None), separator, True, layout["quoted"])
         try:
             for cells in rows:
-                joined = "".join(cells)
+                joined, last = "".join(cells), skip + rows.line_num
                 if joined.strip() and not _is_header(cells, names):
                     if len(cells) < named or "".join(cells[len(names) :]).strip():
                         count = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
@@ -137,16 +141,19 @@ def _rows(file: TextFile, layout: Record) -> Iterator[tuple[int, list[str]]]:
                             f"{len(names)}. Put quotes around a cell that holds a separator or a line break, and give "
                             "every row all its cells."
                         )
-                    yield len(joined), cells + [""] * (len(names) - len(cells))
-                line, characters, separators = skip + rows.line_num + 1, 0, 0
+                    yield last, len(joined), cells + [""] * (len(names) - len(cells))
+                line, characters, separators = last + 1, 0, 0
         except csv.Error as error:
             raise _QuoteError(
                 f"{file.path}, line {line}: {error}. Close each quote, and double a quote that is inside a quoted cell."
             ) from None
 
 
-def batches(file: TextFile, layout: Record, schema: pa.Schema, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-    for rows in batched(_rows(file, layout)):
+def batches(
+    file: TextFile, layout: Record, schema: pa.Schema, stretch: Stretch, columns: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    wanted = islice(_rows(file, layout, stretch.position, stretch.lines or layout["skip"]), stretch.rows)
+    for rows in batched(row[1:] for row in wanted):
         arrays = {}
         for name in columns:
             column, kind = layout["names"].index(name), schema.field(name).type

@@ -14,6 +14,7 @@ from lowbow.storage.decoding import LARGEST_TEXT, TextFile, inner_suffix
 from lowbow.storage.files import Location, Readable
 from lowbow.storage.forms import Form, form_of
 from lowbow.storage.records import Record
+from lowbow.storage.stretches import Groups, Stretch
 
 TABLES = {".csv": "delimited", ".tsv": "delimited", ".tab": "delimited", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 ALONE = {**TABLES, ".txt": "delimited", ".json": "jsonl"}
@@ -25,9 +26,6 @@ TEXTS = (".txt", ".text", ".md", ".rst", ".eml")
 
 Cells = dict[str, bytes | None]
 """A document's one row."""
-
-Groups = Sequence[Sequence[int]]
-"""The rows and bytes of each stretch of a file that can be read alone. In Parquet, the bytes of the text column."""
 
 Describer = Callable[[Readable, int], tuple[Form, Groups]]
 """Is given a file and its size."""
@@ -113,24 +111,32 @@ def _describe_parquet(text: str, path: Readable, size: int) -> tuple[Form, Group
 def _describe_table(request: Record, path: Readable, size: int) -> tuple[Form, Groups]:
     file, layout = _text_file(path, size, request), {"request": request}
     if request["format"] == "jsonl":
-        schema, rows, length = jsonlines.describe(file)
+        schema, stretches = jsonlines.describe(file, request["text"])
     else:
-        schema, rows, length, found = delimited.describe(file, request["text"])
+        schema, stretches, found = delimited.describe(file, request["text"])
         layout |= found
-    return form_of(schema, request["text"], layout), ((rows, length),)
+    return form_of(schema, request["text"], layout), stretches
 
 
 def batches(
-    path: Readable, name: str, size: int, schema: pa.Schema, layout: Record, groups: range, columns: Sequence[str]
+    path: Readable,
+    name: str,
+    size: int,
+    schema: pa.Schema,
+    layout: Record,
+    groups: range,
+    stretch: Stretch,
+    columns: Sequence[str],
 ) -> Iterator[pa.RecordBatch]:
+    """Parquet is read by its row `groups`, and a text table by the `stretch`."""
     if not layout:
         return parquet.batches(path, size, groups, columns)
     if holds_document(layout):
         return iter([pa.RecordBatch.from_pylist([read_document(path, name, size, layout)], schema)])
     file = _text_file(path, size, layout["request"])
     if layout["request"]["format"] == "jsonl":
-        return jsonlines.batches(file, schema, columns)
-    return delimited.batches(file, layout, schema, columns)
+        return jsonlines.batches(file, schema, stretch, columns)
+    return delimited.batches(file, layout, schema, stretch, columns)
 
 
 def holds_document(layout: Record) -> bool:

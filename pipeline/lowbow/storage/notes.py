@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from lowbow.storage import folder, records
 from lowbow.storage.files import Location
-from lowbow.storage.formats import Groups
 from lowbow.storage.forms import Form, from_record
 from lowbow.storage.stamps import Stamp
+from lowbow.storage.stretches import Groups
 
 NAME = "sources.json"
 

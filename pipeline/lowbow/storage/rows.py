@@ -20,6 +20,7 @@ from lowbow.storage.formats import Cells
 from lowbow.storage.parquet import BATCH_BYTES, BATCH_ROWS
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched
+from lowbow.storage.stretches import Stretch
 from lowbow.storage.waiting import ahead
 
 
@@ -32,6 +33,7 @@ class Extent:
     stamp: Stamp = field(compare=False)
     schema: pa.Schema | None = field(compare=False)
     layout: Record = field(compare=False)
+    stretch: Stretch = field(compare=False)  # the groups together
     digest: str
     groups: tuple[int, int]
     first_row: int
@@ -93,9 +95,9 @@ def _read(extent: Extent, path: Readable) -> Iterable[tuple[int, pa.RecordBatch 
     if formats.holds_document(extent.layout):
         cells = formats.read_document(path, extent.name, extent.stamp.size, extent.layout)
         return [(len(cells["text"] or b""), [cells])]
-    file = path, extent.name, extent.stamp.size, extent.schema, extent.layout
+    file = path, extent.name, extent.stamp.size, extent.schema, extent.layout, range(*extent.groups)
     columns = sorted(set(extent.columns.values()))
-    return ((x.get_total_buffer_size(), x) for x in formats.batches(*file, range(*extent.groups), columns))
+    return ((x.get_total_buffer_size(), x) for x in formats.batches(*file, extent.stretch, columns))
 
 
 @contextmanager

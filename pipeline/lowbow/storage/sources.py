@@ -13,12 +13,13 @@ import xxhash
 from lowbow.errors import InputError, unreadable
 from lowbow.storage import files, folder, formats, notes, parquet, s3
 from lowbow.storage.files import Location, Readable
-from lowbow.storage.formats import Decoding, Describer, Groups
+from lowbow.storage.formats import Decoding, Describer
 from lowbow.storage.forms import Form
 from lowbow.storage.listing import list_files
 from lowbow.storage.notes import Entry
 from lowbow.storage.records import Record
 from lowbow.storage.stamps import Stamp, check_unchanged, fetched, stamp_of
+from lowbow.storage.stretches import Groups
 from lowbow.threads import threaded_map
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ class Source:
 
     @property
     def rows(self) -> int:
-        return sum(rows for rows, _ in self.groups)
+        return sum(group[0] for group in self.groups)
 
     @property
     def kind(self) -> tuple[object, ...]:
@@ -161,8 +162,9 @@ def _digest_of_bytes(path: Readable, size: int) -> str:
 
 
 def _digest_of_rows(name: str, entry: Entry) -> str:
-    """Those of a text file also depend on how it is read, and a document's on its name."""
+    """Those of a text file also depend on how it is read and cut, and a document's on its name."""
     if not entry.form.layout:
         return entry.content
     own = name if formats.holds_document(entry.form.layout) else ""
-    return xxhash.xxh3_128_hexdigest((entry.content + entry.form.spelled + own).encode(errors="surrogatepass"))
+    cuts = "".join(f" {group[0]}" for group in entry.groups[:-1])
+    return xxhash.xxh3_128_hexdigest((entry.content + entry.form.spelled + own + cuts).encode(errors="surrogatepass"))
