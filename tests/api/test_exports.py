@@ -6,9 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import lowbow
@@ -16,6 +19,7 @@ import reference
 from corpus import messages, snapshot, tables, write
 from lowbow import InputError
 from lowbow.api import tables as module
+from lowbow.storage.exports import write_table
 
 COLUMNS = {
     "neighbors": ["id", "rank", "neighbor_id", "distance"],
@@ -160,3 +164,32 @@ def test_an_export_goes_through_a_link(news):
 def test_json_lines_stay_valid_with_numbers_that_json_lacks():
     lowbow.run({"text": ["a", "a"], "label": [[np.inf], [np.inf]]}).export("predictions", "out.jsonl")
     assert read_json_lines("out.jsonl")[0]["predicted"] == ["inf"]
+
+
+VALUES = {
+    pa.string(): st.text(),
+    pa.large_string(): st.text('a"\\/\0\n\x1f\x7f\u2028é😀'),
+    pa.uint64(): st.integers(0, 2**64 - 1),
+    pa.int8(): st.integers(-128, 127),
+    pa.bool_(): st.booleans(),
+    pa.float32(): st.floats(width=32),
+    pa.float64(): st.floats(),
+    pa.date32(): st.dates(),
+    pa.list_(pa.string()): st.lists(st.text(max_size=3), max_size=2),
+    pa.null(): st.none(),
+}
+
+
+@pytest.mark.parametrize("kind", VALUES, ids=str)
+@given(st.data())
+def test_json_lines_hold_each_value_as_python_would_spell_it(kind, data):
+    def expected(value):
+        if isinstance(value, float):  # a float32 has its shortest spelling
+            return float(str(kind.to_pandas_dtype()(value))) if np.isfinite(value) else str(value)
+        return str(value) if value and kind == pa.date32() else value
+
+    values = data.draw(st.lists(st.none() | VALUES[kind], max_size=8))
+    table = pa.table({'a "key"': pa.array([None, *values], kind)[1:], "n": pa.array(range(len(values)), pa.int64())})
+    write_table(Path("out.jsonl"), iter([table[:3], table[:0], table[3:]]))
+    rows = [{'a "key"': expected(value), "n": number} for number, value in enumerate(values)]
+    assert repr(read_json_lines("out.jsonl")) == repr(rows)

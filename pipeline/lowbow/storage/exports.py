@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from lowbow.errors import InputError
 from lowbow.storage import arrays, files, records
-from lowbow.storage.columns import is_list, is_text
+from lowbow.storage.columns import TEXT, is_list, is_text
 from lowbow.storage.files import Location
 
 Tiles = Iterable[tuple[int, int, NDArray[np.float32]]]
@@ -97,12 +98,37 @@ def _csv_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _write_json_lines(path: Path, batches: Iterator[pa.Table]) -> None:
-    with path.open("w", encoding="utf-8", newline="\n") as file:
-        for batch in batches:
-            # Through text, a float32 keeps its shortest spelling: 0.1, not 0.10000000149011612.
-            columns = [c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c for c in batch.columns]
-            for piece in pa.table(columns, batch.column_names).to_batches(1 << 16):
-                file.writelines(_json(row) + "\n" for row in piece.to_pylist())
+    """A column at a time. Python would take five to ten times as long to spell each row."""
+    with path.open("wb") as file:
+        for piece in (piece for batch in batches for piece in batch.to_batches(1 << 16) if len(piece)):
+            keys = [f"{', ' if number else '{'}{_json(name)}: " for number, name in enumerate(piece.column_names)]
+            pairs = zip(keys, map(_json_cells, piece.columns), strict=True)
+            lines = _joined(*chain.from_iterable(pairs), "}\n")
+            file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+
+
+def _json_cells(column: pa.Array) -> pa.Array:
+    """Arrow spells the usual values, and Python the odd ones."""
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        return column.cast(TEXT).fill_null("null")
+    if kind in (pa.float32(), pa.float64()):
+        cells, odd = column.cast(TEXT), pc.invert(pc.is_finite(column))
+        cells = pc.if_else(pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-")), _joined(cells, ".0"), cells)
+    elif kind in (pa.string(), TEXT):
+        cells, odd = _joined('"', column.cast(TEXT), '"'), pc.match_substring_regex(column, r'["\\\x00-\x1f]')
+    else:
+        return _spelled(column)
+    odd = odd.fill_null(False)
+    return pc.replace_with_mask(cells, odd, _spelled(column.filter(odd))).fill_null("null")
+
+
+def _spelled(values: pa.Array) -> pa.Array:
+    return pa.array([_json(value) for value in values.to_pylist()], TEXT)
+
+
+def _joined(*pieces: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*(pa.scalar(x, TEXT) if isinstance(x, str) else x for x in (*pieces, "")))
 
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
