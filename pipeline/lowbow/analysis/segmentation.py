@@ -3,10 +3,11 @@
 A text is judged by its own words alone, so it is cut alike in any corpus and in none.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +21,12 @@ from lowbow.text.sentences import sentence_starts
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import rename
 
+if TYPE_CHECKING:
+    from lowbow.geometry.tallies import Tally
+
 Method = Literal["fit", "speed"]
 Numbers = NDArray[np.int64]
+Counting = Callable[[Numbers], "Tally"]
 
 WINDOW = 2500
 """Tokens that are fitted at a time. The constants below suit that scale, and the time grows with the length."""
@@ -58,67 +63,62 @@ class Segmenter:
 
 def segment_all(texts: Sequence[str], how: Segmenter) -> Iterator[list[Segment]]:
     """Segments cover a text. One without a token has none."""
+    from lowbow.geometry.tallies import tally  # which loads numba
+
     edges = [[*sentence_starts(text), len(text)] for text in texts]
     sentences = [text[a:b] for text, own in zip(texts, edges, strict=True) for a, b in pairwise(own)]
     ngram = how.tokenizer.ngram if how.tokenizer.kind == "char" else (1, 1)
     tokens = tokenize(pa.array(sentences, pa.large_string()), replace(how.tokenizer, ngram=ngram, max_tokens=None))
     tokens = rename(tokens, pc.utf8_slice_codeunits(tokens.words, 0, STEM))
-    stop = 0
+    stop, count = 0, partial(tally, tokens=tokens.ids, stretches=STRETCHES, lasts=np.full(len(tokens.words), -1))
     for text, own in zip(texts, edges, strict=True):
         start, stop = stop, stop + len(own) - 1
-        some = tokens.rows(start, stop)
-        yield list(_segments(text, own, some.offsets, np.unique(some.ids, return_inverse=True)[1], how))
+        yield list(_segments(text, own, tokens.offsets[start : stop + 1], count, how))
 
 
-def _segments(text: str, edges: list[int], offsets: Numbers, words: Numbers, how: Segmenter) -> Iterator[Segment]:
-    """Sentence i is `text[edges[i]:edges[i + 1]]`, and has the tokens `words[offsets[i]:offsets[i + 1]]`."""
-    if not len(words):
+def _segments(text: str, edges: list[int], offsets: Numbers, count: Counting, how: Segmenter) -> Iterator[Segment]:
+    """Sentence i is `text[edges[i]:edges[i + 1]]`, and has the tokens from `offsets[i]` to the next."""
+    from lowbow.geometry.tallies import most_typical
+
+    [units] = (offsets[1:] > offsets[:-1]).nonzero()  # the sentences that a segment may start with
+    if not len(units):
         return
-    units = np.flatnonzero(np.diff(offsets))  # the sentences that a segment may start with
-    unit_offsets = np.append(offsets[units], len(words))
-
-    pairs, counts = np.unique(np.repeat(np.arange(len(edges) - 1), np.diff(offsets)) << 32 | words, return_counts=True)
-    sentence_of, word_of = pairs >> 32, pairs & 0xFFFFFFFF
-    weights = np.log((1 + len(units)) / np.bincount(word_of)) ** 2  # as idf does, with sentences for documents
+    whole, unit_offsets = count(offsets), np.concatenate([offsets[units], offsets[-1:]])
+    weights = np.log((1 + len(units)) / whole.sentences) ** 2  # as idf does, with sentences for documents
 
     if len(units) == 1:
         cuts = []
     elif how.method == "fit":
-        cuts = _fitted(unit_offsets, words, how.penalty)
+        cuts = _fitted(unit_offsets, whole, count, how.penalty)
     else:
-        cuts = _fastest(unit_offsets, words, weights, how.sigma)
+        cuts = _fastest(unit_offsets - offsets[0], whole.tokens, weights, how.sigma)
 
-    for first, last in pairwise([0, *units[cuts].tolist(), len(edges) - 1]):
-        inside = slice(*np.searchsorted(sentence_of, [first, last]))
-        best = first + _nearest(sentence_of[inside] - first, word_of[inside], counts[inside] * weights[word_of[inside]])
+    bounds = [0, *(int(units[cut]) for cut in cuts), len(edges) - 1]
+    summaries = most_typical(offsets - offsets[0], whole.tokens, weights, bounds)
+    for (first, last), best in zip(pairwise(bounds), summaries, strict=True):
         sentence = text[edges[best] : edges[best + 1]]
         start = edges[best] + len(sentence) - len(sentence.lstrip())
         yield Segment(edges[first], edges[last], start, start + len(sentence.strip()))
 
 
-def _fitted(offsets: Numbers, words: Numbers, penalty: float) -> list[int]:
+def _fitted(offsets: Numbers, whole: "Tally", count: Counting, penalty: float) -> list[int]:
     """The units at which the best fit cuts. Windows overlap, and the cuts near a window's end are dropped."""
-    from lowbow.geometry.pieces import best_cuts  # which loads numba
+    from lowbow.geometry.pieces import best_cuts
+
+    def fit(start: int, stop: int) -> list[int]:
+        window = offsets[start : stop + 1]
+        own = whole if len(window) == len(offsets) else count(window)
+        prior, mass = PRIOR * own.spreads**PRIOR_POWER, MASS * (len(own.tokens) / WINDOW) ** 0.2
+        return [start + x for x in best_cuts(window - window[0], own.tokens, prior, mass, penalty)]
 
     cuts, start, last = [], 0, len(offsets) - 1
-    while True:
-        half, sure, stop = (min(last, int(offsets.searchsorted(offsets[start] + x * WINDOW))) for x in (0.5, 0.75, 1))
-        stop = last if offsets[-1] - offsets[start] < 1.5 * WINDOW else stop
-        own = np.unique(words[offsets[start] : offsets[stop]], return_inverse=True)[1]
-        prior = PRIOR * _spreads(own) ** PRIOR_POWER
-        mass = MASS * (len(own) / WINDOW) ** 0.2
-        found = [start + x for x in best_cuts(offsets[start : stop + 1] - offsets[start], own, prior, mass, penalty)]
-        cuts += [x for x in found if x <= sure or stop == last]
+    while offsets[-1] - offsets[start] >= 1.5 * WINDOW:
+        half, sure, stop = (int(offsets.searchsorted(offsets[start] + int(x * WINDOW))) for x in (0.5, 0.75, 1))
         if stop == last:
-            return cuts
+            break
+        cuts += [x for x in fit(start, stop) if x <= sure]
         start = max([half, *cuts[-1:]])
-
-
-def _spreads(words: Numbers) -> NDArray[np.float64]:
-    """Each token adds its distance from the last of its word, in stretches, up to one."""
-    order = np.argsort(words, kind="stable")
-    gaps = np.where(np.diff(words[order], prepend=-1) > 0, len(words), np.diff(order, prepend=0))
-    return np.bincount(words[order], np.minimum(1, gaps * STRETCHES / len(words))).astype(np.float64)
+    return cuts + fit(start, last)
 
 
 def _fastest(offsets: Numbers, words: Numbers, weights: NDArray[np.float64], sigma: float) -> list[int]:
@@ -130,10 +130,3 @@ def _fastest(offsets: Numbers, words: Numbers, weights: NDArray[np.float64], sig
     peaks = 1 + np.flatnonzero((inner > speed[:-2]) & (inner >= speed[2:]) & (inner > max(speed.mean(), 1e-4)))
     nearest = np.abs(offsets[:, None] - (peaks + 0.5) / SAMPLES * len(words)).argmin(axis=0)
     return sorted(set(nearest.tolist()) - {0, len(offsets) - 1})
-
-
-def _nearest(sentences: Numbers, words: Numbers, masses: NDArray[np.float64]) -> int:
-    """The sentence at the least Fisher distance from all of them together. Each entry is a word of a sentence."""
-    totals = np.bincount(numbers := np.unique(words, return_inverse=True)[1], masses)
-    overlaps = np.bincount(sentences, np.sqrt(masses * totals[numbers]))
-    return int(np.argmax(np.round(overlaps / np.sqrt(np.maximum(np.bincount(sentences, masses), 1e-300)), 9)))

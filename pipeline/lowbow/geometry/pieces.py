@@ -4,11 +4,12 @@ Each piece has a multinomial of its own, drawn from a Dirichlet prior. Its cost 
 that multinomial integrated out: a token costs -log((its word's count so far + prior) / (tokens so far + all priors)).
 """
 
+from math import log
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
-from lowbow.ragged import offsets_of, spans
 
 
 def best_cuts(
@@ -20,16 +21,33 @@ def best_cuts(
     sum of all priors, of the words that do not occur too.
     """
     counts = np.bincount(tokens, minlength=len(prior))
-    firsts = offsets_of(counts)[:-1]
-    gains = np.log(spans(np.zeros_like(counts), counts) + np.repeat(prior, counts))  # [word, its count so far]
-    lengths = np.append(0, np.cumsum(np.log(np.arange(len(tokens)) + mass)))
+    firsts, gains, lengths = np.empty_like(counts), np.empty(len(tokens)), np.zeros(len(tokens) + 1)
+    _tabulate(counts, prior, float(mass), firsts, gains, lengths)
     least, starts = np.full(len(offsets), np.inf), np.zeros(len(offsets), np.int64)
-    _fit(np.array(offsets), np.array(tokens), firsts, firsts.copy(), gains, lengths, float(penalty), least, starts)
+    _fit(offsets, tokens, firsts, firsts.copy(), gains, lengths, float(penalty), least, starts)
     cuts, unit = [], starts[-1]
     while unit:
         cuts.append(int(unit))
         unit = starts[unit]
     return cuts[::-1]
+
+
+@compiled
+def _tabulate(
+    counts: NDArray[np.int64],
+    prior: NDArray[np.float64],
+    mass: float,
+    firsts: NDArray[np.int64],
+    gains: NDArray[np.float64],
+    lengths: NDArray[np.float64],
+) -> None:
+    """The logarithms: of the numerators by word and its count so far, and of the denominators summed."""
+    place = 0
+    for word in range(len(counts)):
+        firsts[word] = place
+        for count in range(counts[word]):
+            gains[place], lengths[place + 1] = log(count + prior[word]), lengths[place] + log(place + mass)
+            place += 1
 
 
 @compiled

@@ -3,8 +3,12 @@
 import re
 
 # A full stop of the Latin, Devanagari, Arabic or Ethiopic kind with space after it, a CJK one, or the end of a line.
+_SPACED, _UNSPACED, _LINE_ENDS = ".!?\u0964\u061f\u06d4\u1362", "\u3002\uff01\uff1f", "\n\r\u2029"
 _CLOSERS = "[\"')\\]\u2019\u201d\u00bb\u300d\u300f]*"
-_END = re.compile(f"[.!?\u0964\u061f\u06d4\u1362]{_CLOSERS}\\s+|[\u3002\uff01\uff1f]{_CLOSERS}\\s*|[\n\r\u2029]\\s*")
+_END = re.compile(  # a pattern that starts with one set is looked for far sooner
+    f"[{_SPACED}{_UNSPACED}{_LINE_ENDS}]"
+    f"(?:(?<=[{_SPACED}]){_CLOSERS}\\s+|(?<=[{_UNSPACED}]){_CLOSERS}\\s*|(?<=[{_LINE_ENDS}])\\s*)"
+)
 
 LONGEST = 600
 """Characters. Text with no stop for longer, such as a transcript, is cut at spaces."""
