@@ -15,6 +15,9 @@ SMALL_ROWS, SMALL_BYTES, SMALL_FILES = 50_000, 200_000_000, 10_000
 Reading a small file is all Python, which threads cannot share.
 """
 
+SEGMENTED_BYTES = 20_000_000
+"""In place of `SMALL_BYTES` if the run segments the text, most of which is Python too."""
+
 
 def choose_workers(
     job: Job, files: list[Source], driver: Driver, client: Any, processes: bool
@@ -29,7 +32,8 @@ def choose_workers(
         return batch.on_queue(request_of(cluster), driver)
     groups = [group for file in files for group in file.groups]
     rows, size = sum(group[0] for group in groups), sum(group[1] for group in groups)
-    large = rows > SMALL_ROWS or size > SMALL_BYTES or len(files) > SMALL_FILES
+    most = SEGMENTED_BYTES if job.segments.stored else SMALL_BYTES
+    large = rows > SMALL_ROWS or size > most or len(files) > SMALL_FILES
     if processes and (cluster.workers or large):
         return workers.in_processes(driver, cluster.workers, forking.PRELOAD)
     return workers.in_threads(driver, cluster.workers)

@@ -51,7 +51,7 @@ class Runner(ExitStack):
     @property
     def cores(self) -> int:
         """That a long search would keep busy."""
-        return max(1, self.threads, min(self._workers.cores if self._workers else 0, MOST_LENT * self.threads))
+        return max(1, self.threads * _share(self._workers.cores if self._workers else 1, self.threads))
 
     def one(self, task: Task) -> Part:
         return self.run([task])[0]
@@ -123,7 +123,8 @@ class Runner(ExitStack):
             while backlog.unfinished:
                 threads = self._count(workers, runnable := backlog.ready + len(flying))
                 if tasks := backlog.take(IN_FLIGHT * max(1, threads) - len(flying)):
-                    tasks = _lend(tasks, workers.cores, min(runnable, threads))
+                    share = _share(workers.cores, min(runnable, threads))
+                    tasks = [replace(task, threads=share) for task in tasks]
                     with postponed():  # an interrupt could leave a lock taken, for which a thread would wait for ever
                         for task, future in zip(tasks, workers.submit(tasks), strict=True):
                             flying[future] = task
@@ -146,10 +147,9 @@ class Runner(ExitStack):
                     future.cancel()
 
 
-def _lend(tasks: list[Task], cores: int, running: int) -> list[Task]:
-    """Give each its share of the cores. It keeps that when more tasks start."""
-    each = max(1, min(MOST_LENT, cores // max(1, running)))
-    return [replace(task, threads=each) for task in tasks]
+def _share(cores: int, running: int) -> int:
+    """The threads of each running task. It keeps them when more tasks start."""
+    return max(1, min(MOST_LENT, cores // max(1, running)))
 
 
 def _take_all(done: SimpleQueue[Any]) -> list[Any]:
