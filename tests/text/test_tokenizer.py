@@ -35,6 +35,8 @@ def cut(text, **settings):
         ("한국어 문장", ["한국어", "문장"]),
         ("a\u00a0b—c\u3000d\x00e", ["a", "b", "c", "d", "e"]),
         ("a=\u0338b", ["a", "b"]),
+        ("a<\u0301\u0338b", ["a", "\u0301b"]),
+        ("éกขค", ["é", "กข", "ขค"]),
         ("我爱北京。猫", ["我爱", "爱北", "北京", "猫"]),
         ("iPhone手机2台", ["iphone", "手机", "2", "台"]),
         ("コーヒー", ["コー", "ーヒ", "ヒー"]),
@@ -56,7 +58,7 @@ corpora = st.lists(st.text("abAB19 \n\t.'<=_éÉßΣςİ\u0301\u0338\u00a0\u093f
 limits = st.sampled_from([None, None, 1, 2, 5, 2**63 - 1])
 
 
-@given(corpora, st.booleans())
+@given(corpora | st.lists(st.text("aB1 \n.<=_\0", max_size=9), max_size=4), st.booleans())
 def test_words_are_runs_of_letters_marks_and_digits(texts, lowercase):
     def words(text):
         runs = groupby(fold(text, lowercase), lambda character: unicodedata.category(character)[0] in "LMN")

@@ -15,19 +15,25 @@ from lowbow.text.tokens import Tokens, encode, rename, substitute
 # A character, with its marks, of a script that is written without spaces. U+30FC and U+FF70 lengthen kana.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\x{30FC}\x{FF70}]\pM*"
 
-# ASCII that cannot be part of a word becomes a space. NFC may still join <, = or > with a mark after it.
-_SEPARATE = bytes(code if code > 127 or chr(code).isalnum() or chr(code) in "<=>" else 32 for code in range(256))
+# ASCII that cannot be part of a word becomes a space. But where there is a stroke, NFC may join it with <, = or >.
+_STROKE = "\u0338".encode()
+_SEPARATE, _SEPARATE_MOST = (
+    bytes(code if code > 127 or chr(code).isalnum() or chr(code) in kept else 32 for code in range(256))
+    for kept in ("", "<=>")
+)
 
 
 def words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
     """Runs of letters, marks and digits. In a script without spaces, each pair of adjacent characters."""
     offsets, data = _buffers(texts)
-    spaced = data.tobytes().translate(_SEPARATE.lower() if lowercase else _SEPARATE)
+    spaced = data.tobytes()
+    separate = _SEPARATE_MOST if _STROKE in spaced else _SEPARATE
+    spaced = spaced.translate(separate.lower() if lowercase else separate)
     pieces = encode(pc.ascii_split_whitespace(_strings(offsets, spaced)))
+    if spaced.isascii():  # compiling the patterns below would be most of a query's time
+        return _without_empty(pieces)
 
     plain = pc.ascii_is_alnum(pieces.words)
-    if not plain.false_count:  # compiling the patterns below would be most of a query's time
-        return pieces
     finished, unfinished = pieces.words.filter(plain), pieces.words.filter(pc.invert(plain))
     rest = _unicode_words(unfinished, lowercase)
     is_plain = plain.to_numpy(zero_copy_only=False)
@@ -61,6 +67,8 @@ def characters(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
 
 def _unicode_words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
     texts = pc.replace_substring_regex(_normalise(texts, lowercase), r"[^\pL\pM\pN]+", " ")
+    if _buffers(texts)[1].max(initial=0) < 0xE0:  # every script without spaces takes three bytes or more
+        return _between_spaces(texts)
     runs = _between_spaces(pc.replace_substring_regex(texts, f"(?:{_UNSPACED})+", r" \0 "))
     # Doubling each character turns ABC into "A AB BC C". The pairs are the inner pieces, if there are any.
     doubled = encode(pc.ascii_split_whitespace(pc.replace_substring_regex(runs.words, _UNSPACED, r"\0 \0")))
@@ -71,7 +79,11 @@ def _unicode_words(texts: pa.LargeStringArray, lowercase: bool) -> Tokens:
 
 
 def _between_spaces(texts: pa.LargeStringArray) -> Tokens:
-    tokens = encode(pc.utf8_split_whitespace(texts))
+    return _without_empty(encode(pc.utf8_split_whitespace(texts)))
+
+
+def _without_empty(tokens: Tokens) -> Tokens:
+    """Arrow gives an empty piece for the space at either end of a text."""
     return tokens.without(pc.binary_length(tokens.words).to_numpy() == 0)
 
 
