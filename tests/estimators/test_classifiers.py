@@ -17,6 +17,7 @@ from corpus import TOPICS, messages, openings, run, texts, write
 from lowbow import InputError, LowbowVectorizer, pairwise_distances, simplex
 from lowbow.analysis import classifier
 from lowbow.estimators import margins
+from lowbow.geometry import neighbors
 from lowbow.geometry.features import features, mean_curve
 
 MODELS = [
@@ -206,3 +207,17 @@ def test_bad_arguments_are_refused(curves):
             call()
     with pytest.raises(NotFittedError):
         lowbow.CurveSVC().predict(curves)
+
+
+def test_the_neighbours_are_laid_out_once_until_k_or_the_metric_changes(curves, monkeypatch):
+    copied, labels = curves[[*[0] * 12, *range(90)]], np.arange(102) % 5
+    model, laid_out, embed = lowbow.CurveNeighborsClassifier(2).fit(copied, labels), [], neighbors.embed
+    size = len(pickle.dumps(model))
+    monkeypatch.setattr(neighbors, "embed", lambda some, metric: laid_out.append(len(some)) or embed(some, metric))
+    for change in {}, {"k": 9}, {"metric": "euclidean"}:
+        expected = clone(model).set_params(**change).fit(copied, labels).predict_proba(curves[:4])
+        laid_out.clear()
+        model.set_params(**change)
+        assert np.array_equal([model.predict_proba(curves[[row]])[0] for row in range(4)], expected)
+        assert sum(count > 1 for count in laid_out) == 1
+    assert len(pickle.dumps(model)) < 1.1 * size

@@ -74,3 +74,11 @@ def test_bad_arguments_are_named(settings, documents, message):
 def test_transform_needs_fit():
     with pytest.raises(NotFittedError):
         LowbowVectorizer().transform(TEXTS)
+
+
+def test_a_text_alone_has_the_curve_that_it_has_among_many():
+    """Alone, its few words are looked up in an index."""
+    documents = [*texts(200), "é 猫 unheard w1", "unheard", ""]
+    vectorizer = LowbowVectorizer(min_df=1).fit([*documents[:200], "猫 é"])
+    alone = [vectorizer.transform([text]).toarray()[0] for text in documents[190:]]
+    assert_array_equal(alone, vectorizer.transform(documents)[190:].toarray())

@@ -115,10 +115,9 @@ class Finder:
         return [places[start:stop] for start, stop in batches(loads, 2 * sizes.BLOCK_VALUES)]
 
     def _nearest(self, curves: Curves, k: int, threads: int = 1) -> Keys:
-        from lowbow.geometry import lookup
         from lowbow.geometry.blocks import make_block
+        from lowbow.geometry.lookup import look_up
         from lowbow.geometry.metrics import embed
-        from lowbow.geometry.teams import search_in_team
 
         metric, keys = self.result.metric, np.full((len(curves), k), NOBODY)
         rows = np.flatnonzero(np.diff(curves.indptr))
@@ -131,10 +130,7 @@ class Finder:
             if len(self._groups) <= KEPT_BLOCKS:
                 self._kept[number] = block
             asking = make_block(embed(curves[rows], metric), rows, distances_of(keys[rows, -1]))
-            if len(rows) == 1 and k <= lookup.MOST:
-                keys[rows] = best([keys[rows], lookup.nearest_to(asking.points, block.points, places, k)], k)
-            else:
-                keys[rows] = best([keys[rows], search_in_team(asking, block, k, threads)[0]], k)
+            keys[rows] = best([keys[rows], look_up(asking, block, k, threads)], k)
         return keys
 
     def _hits(self, keys: Keys, queries: pa.Array | None) -> pa.Table:

@@ -23,7 +23,7 @@ from lowbow.geometry.distances import pairwise_distances
 from lowbow.geometry.features import mean_curve
 from lowbow.geometry.kinds import Metric
 from lowbow.geometry.metrics import check_comparable
-from lowbow.geometry.neighbors import nearest_neighbors
+from lowbow.geometry.neighbors import Searchable
 from lowbow.job.schema import EvaluateSettings
 
 Floats = NDArray[np.float64]
@@ -115,11 +115,11 @@ class CurveNeighborsClassifier(_Classifier):
         return section_of(EvaluateSettings, k=self.k, vote=self.vote)
 
     def _fit(self, curves: Curves, classes: int) -> None:
-        self._curves = curves
+        self._corpus = Searchable(curves)
 
     def _ask(self, curves: Curves) -> tuple[NDArray[np.int64], Floats]:
-        k = min(self.k, len(self._curves))
-        distances, neighbors = nearest_neighbors(curves, self._curves, k, self.n_jobs, metric=self.metric)
+        k = min(self.k, len(self._corpus.curves))
+        distances, neighbors = self._corpus.nearest(curves, k, self.n_jobs, self.metric)
         return neighbors, say_of(distances, self.vote)
 
     def _votes(self, curves: Curves) -> Votes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,11 @@ class Model:
     support: Curves | None = None
     gamma: float = 0.0
     shift: float = 0.0  # what was added to the diagonal of a kernel that was not positive definite
+
+    @cached_property
+    def lengths(self) -> NDArray[np.float32]:
+        """Of each class's coefficients."""
+        return np.asarray(np.linalg.norm(self.coefficients, axis=0))
 
 
 def fit(
@@ -80,7 +86,7 @@ def decide(model: Model, curves: Curves) -> Floats:
         if model.support is None:
             values = features(curves[rows], model.metric).astype(np.float32) @ model.coefficients
             if margins.is_spherical(model.classifier, model.metric):
-                values = margins.on_sphere(values, np.linalg.norm(model.coefficients, axis=0))
+                values = margins.on_sphere(values, model.lengths)
         else:
             distances = pairwise_distances(curves[rows], model.support, model.metric)
             if model.classifier.model == "svm":

@@ -21,6 +21,7 @@ from lowbow.job.validation import Settings
 from lowbow.ragged import batches, offsets_of
 from lowbow.storage.weights import read_weights
 from lowbow.text import vocabulary
+from lowbow.text.hashing import index_of
 from lowbow.text.tokenizer import Kind, Tokenizer, tokenize
 from lowbow.text.tokens import Tokens, join
 
@@ -115,6 +116,7 @@ class LowbowVectorizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=No
                 raise InputError("label_power learns word weights from labels. Give them to fit, or set it to 0.")
             labels, rows = targets_of(y, words.documents)[0], np.arange(words.documents)
             weights = weighing.by_labels(join(parts), weights, labels, rows, curves.label_power)
+        words = replace(words, index=index_of(words.words))  # or one text would take as long as there are words
         self._tokenizer, self._vocabulary, self._curves, self._weights = tokenizer, words, curves, weights
         self._digest = words.digest(weights)
         return parts

@@ -15,6 +15,9 @@ from lowbow.text.hashing import WordIndex
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
 
+INDEX_COST = 4
+"""Of looking a word up in an index, in words of the vocabulary that could be gone through instead."""
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -53,7 +56,7 @@ class Vocabulary:
 
     def find(self, words: pa.Array) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """Of some distinct words: the numbers of the known ones, rising, and where each stands among them."""
-        if self.index:
+        if self.index and (self.words.null_count or len(words) < len(self.words) // INDEX_COST):
             return self.index.find(words)
         found = pc.index_in(self.words, words).fill_null(-1).to_numpy()  # this hashes theirs, as ours may be millions
         numbers = np.flatnonzero(found >= 0)
