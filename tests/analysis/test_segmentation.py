@@ -12,6 +12,7 @@ import lowbow
 from corpus import run, worked, write
 from lowbow.geometry.pieces import best_cuts
 from lowbow.ragged import offsets_of
+from lowbow.stages import segments
 
 
 def story(lengths, seed=0, form="W{}x{}", gap=" ", stop=". "):
@@ -44,10 +45,10 @@ def test_the_fit_is_the_best_of_all_segmentations(seed):
 @pytest.mark.parametrize("style", [{}, {"stop": "\r\n"}, {"form": "Ж{}é{}😀"}, {"form": "w{}x{}", "stop": "。"}])
 def test_boundaries_are_character_offsets_of_the_topics(style):
     text, true = story([5, 9, 4], **style)
-    segments = lowbow.segment(text)
-    assert [x.start for x in segments] == [0, *true]
-    assert [x.stop for x in segments] == [*true, len(text)]
-    assert all(x.start <= x.summary_start < x.summary_stop <= x.stop for x in segments)
+    found = lowbow.segment(text)
+    assert [x.start for x in found] == [0, *true]
+    assert [x.stop for x in found] == [*true, len(text)]
+    assert all(x.start <= x.summary_start < x.summary_stop <= x.stop for x in found)
 
 
 def test_a_long_text_is_cut_as_finely_as_a_short_one():
@@ -78,7 +79,7 @@ def test_a_transcript_without_stops_is_cut_near_its_change_of_topic():
 
 
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_corpus_is_cut_as_each_text_is_alone_and_an_append_cuts_only_its_own(stored, cut_small):
+def test_a_corpus_is_cut_as_each_text_is_alone_and_an_append_cuts_only_its_own(stored, cut_small, monkeypatch):
     cut_small()
     stories = [story([4 + seed % 3, 6], seed) for seed in range(30)]
     write("c/b.parquet", {"id": range(2, 32), "text": [text for text, _ in stories]})
@@ -93,8 +94,13 @@ def test_a_corpus_is_cut_as_each_text_is_alone_and_an_append_cuts_only_its_own(s
     assert not stored or second["stages"]["segments"]["tasks_run"] == 1 < first["stages"]["segments"]["tasks_run"]
     row, (text, _) = store.summaries().to_pylist()[-1], stories[-1]
     assert (row["id"], row["segment"], row["summary"]) == (31, 2, text[row["summary_start"] : row["summary_stop"]])
+    cut, segment_all = [], segments.segment_all
+    monkeypatch.setattr(segments, "segment_all", lambda texts, how: cut.extend(texts) or segment_all(texts, how))
     assert store.export("segments", "new.csv", new=True) == 2
     assert f"[{stories[0][1][0]}]" in Path("new.csv").read_text()
+    assert [store.export(table, "none.csv", since=2) for table in ("segments", "summaries")] == [0, 0]
+    assert Path("none.csv").read_text().startswith('"id","segment","start"')
+    assert len(cut) == (0 if stored else 2)
 
 
 def test_chois_documents_are_cut_mostly_at_their_joins(shared):

@@ -106,7 +106,7 @@ def _numbered(clusters: Places) -> tuple[Places, Places]:
 def duplicates(result: Result, max_distance: float | None = None) -> Iterator[pa.Table]:
     places, numbers = _numbered(clusters_of(result, max_distance))
     order = np.argsort(numbers, kind="stable")
-    yield pa.table({"id": result.ids.take(places[order]), "cluster": numbers[order]})
+    yield pa.table({"id": places[order], "cluster": numbers[order]})
 
 
 def leaks(result: Result, max_distance: float | None = None) -> Iterator[pa.Table]:
@@ -117,8 +117,7 @@ def leaks(result: Result, max_distance: float | None = None) -> Iterator[pa.Tabl
     taught, firsts = np.unique(numbers[trains], return_index=True)
     leaking = tests & np.isin(numbers, taught)
     sources = places[trains][firsts][taught.searchsorted(numbers[leaking])]
-    ids = result.ids
-    yield pa.table({"id": ids.take(places[leaking]), "cluster": numbers[leaking], "train_id": ids.take(sources)})
+    yield pa.table({"id": places[leaking], "cluster": numbers[leaking], "train_id": sources})
 
 
 def doubts(result: Result) -> Iterator[pa.Table]:
@@ -138,5 +137,5 @@ def doubts(result: Result) -> Iterator[pa.Table]:
         differs = np.isin(np.arange(len(places)), disputed >> 32)
         rows = np.flatnonzero(differs & labelled[places] & (voters >= FEWEST_VOTERS) & (votes.scores >= MAJORITY))
         said = label_sets.decode(votes.winners.take(rows), classes, np.ones(len(rows), bool), lists)
-        own = {"id": result.ids.take(places[rows]), "label": known.take(places[rows])}
+        own = {"id": places[rows], "label": known.take(places[rows])}
         yield pa.table({**own, "predicted": said, "score": votes.scores[rows], "voters": voters[rows]})

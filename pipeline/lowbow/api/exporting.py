@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
 from lowbow.api.result import Result
-from lowbow.api.tables import batches
+from lowbow.api.tables import Wanted, batches
 from lowbow.errors import InputError
 from lowbow.storage import exports, files, folder, sources
 from lowbow.storage.files import Location, locate
@@ -17,7 +15,7 @@ PAIR_BYTES = {".zarr": 8, ".parquet": 4, ".csv": 14, ".jsonl": 45}
 """The least that a pair takes: its float32, twice in the square, or as text with two ids."""
 
 
-def export(result: Result, table: str, path: Location, ids: pa.Array | None, **options: Any) -> int:
+def export(result: Result, table: str, path: Location, wanted: Wanted, **options: Any) -> int:
     suffix = exports.suffix_of(path)
     suffixes = [*exports.WRITERS, *([".zarr"] if table == "distances" else [])]
     if suffix not in suffixes:
@@ -35,7 +33,7 @@ def export(result: Result, table: str, path: Location, ids: pa.Array | None, **o
                 upper = ((i * side, j * side, tiles.read(i, j)) for i in range(count) for j in range(i, count))
                 exports.write_matrix(path, size, side, upper)
                 return size
-        return exports.write_table(path, batches(result, table, ids, **options))
+        return exports.write_table(path, batches(result, table, wanted, **options))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
 

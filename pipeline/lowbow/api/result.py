@@ -64,19 +64,19 @@ class Result:
     def tiles(self) -> Tiles:
         return open_tiles(self.part("census"), self.metric, self.parts("distances"))
 
-    def new_ids(self) -> pa.Array:
-        """Of the rows that were added or corrected since the result before."""
+    def new_rows(self) -> NDArray[np.bool_]:
+        """By place: whether each was added or corrected since the result before."""
         if self.manifest.previous is None:
-            return self.ids
+            return np.ones(len(self.ids), bool)
         previous = manifests.read(self.root, self.manifest.previous)
         if previous is None or not (catalog := previous.parts(self.root, "catalog")[0]).exists():
             raise LowbowError(
                 f"{self.root} has lost the rows of result {self.manifest.previous}, which say what is new. "
                 "Run the job again to rebuild them, or export without --new."
             )
-        return self.ids.filter(new_rows(catalog, self.part("catalog")))
+        return new_rows(catalog, self.part("catalog"))
 
-    def ids_since(self, number: int, stage: str) -> pa.Array:
+    def rows_since(self, number: int, stage: str) -> NDArray[np.bool_]:
         """The same since any result. If that one is gone or never reached `stage`, an earlier one loses no row."""
         for earlier in (manifests.read(self.root, x) for x in manifests.numbers(self.root) if x <= number):
             if earlier and earlier.reaches(stage) and (catalog := earlier.parts(self.root, "catalog")[0]).exists():
@@ -84,9 +84,9 @@ class Result:
                     log.warning(
                         "Result %s is gone or stopped early, so these rows are since %s.", number, earlier.number
                     )
-                return self.ids.filter(new_rows(catalog, self.part("catalog")))
+                return new_rows(catalog, self.part("catalog"))
         log.warning("Result %s is gone or stopped early, so these are all rows.", number)
-        return self.ids
+        return np.ones(len(self.ids), bool)
 
     def places_of(self, ids: Any) -> NDArray[np.int64]:
         """An id may also be spelled as a string, as a command line has it."""

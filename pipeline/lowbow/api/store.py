@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from lowbow.api.explaining import explain
 from lowbow.api.exporting import export
@@ -181,10 +183,10 @@ class Store:
         options = {} if max_distance is None else {"max_distance": max_distance}
         if options and table not in ("duplicates", "leaks"):
             raise InputError(f"--max-distance is for duplicates and leaks. Export {table} without it.")
-        ids = self._new_ids(result, table, since) if new or since is not None else None
-        return export(result, table, locate(path), ids, **options)
+        wanted = self._new_rows(result, table, since) if new or since is not None else None
+        return export(result, table, locate(path), wanted, **options)
 
-    def _new_ids(self, result: Result, table: str, since: int | None) -> pa.Array:
+    def _new_rows(self, result: Result, table: str, since: int | None) -> NDArray[np.bool_]:
         newest = self._manifests[0]
         if table not in BY_ROW:
             raise InputError(f"The table {table} has no new rows to keep. --new and --since are for {listing(BY_ROW)}.")
@@ -195,11 +197,11 @@ class Store:
         if since is not None:
             if not 1 <= since <= newest.number:
                 raise InputError(f"There is no result {since}. Give --since a number from 1 to {newest.number}.")
-            return result.ids_since(since, TABLES[table].stage)
+            return result.rows_since(since, TABLES[table].stage)
         if self._finished.get("idle") and self._finished["result"] == newest.number:
             log.info("The last run found nothing to do, so no row is new.")
-            return result.ids[:0]
-        return result.new_ids()
+            return np.zeros(len(result.ids), bool)
+        return result.new_rows()
 
     def _table(self, name: str, **options: Any) -> pa.Table:
         return pa.concat_tables(batches(self._holding(name), name, **options))

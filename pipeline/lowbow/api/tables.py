@@ -9,27 +9,39 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from lowbow.analysis import results
 from lowbow.api import duplicates
 from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.kernels import attention
+from lowbow.ragged import rows_by_piece
 from lowbow.stages import segments
 from lowbow.stages.corpus import texts_of
 from lowbow.stages.lists import read_each
 from lowbow.stages.studies import describe
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.columns import TEXT
-from lowbow.storage.parts import Part, read_tables
+from lowbow.storage.parts import Part, facts_of, read_tables
 
 BATCH_ROWS = 1 << 19
 
+ID_COLUMNS = "id", "neighbor_id", "other_id", "train_id"
+"""A table's reader gives places in these."""
 
-def batches(result: Result, table: str, ids: pa.Array | None = None, **options: Any) -> Iterator[pa.Table]:
-    """At least one, of all rows or of those with some ids."""
+Wanted = NDArray[np.bool_] | None
+"""By place. None is every row."""
+
+
+def batches(result: Result, table: str, wanted: Wanted = None, **options: Any) -> Iterator[pa.Table]:
+    """At least one."""
+    if TABLES[table].costly:
+        options["wanted"] = wanted
     for batch in TABLES[table].read(result, **options):
-        yield result.as_in_corpus(batch if ids is None else batch.filter(pc.is_in(batch["id"], ids)))
+        batch = batch if wanted is None else batch.filter(wanted[batch["id"].to_numpy()])
+        columns = zip(batch.column_names, batch.columns, strict=True)
+        yield result.as_in_corpus(pa.table({x: result.ids.take(y) if x in ID_COLUMNS else y for x, y in columns}))
 
 
 def _neighbors(result: Result) -> Iterator[pa.Table]:
@@ -40,9 +52,9 @@ def _neighbors(result: Result) -> Iterator[pa.Table]:
             rows += first
             yield pa.table(
                 {
-                    "id": result.ids.take(places[rows]),
+                    "id": places[rows],
                     "rank": (ranks + 1).astype(np.int32),
-                    "neighbor_id": result.ids.take(neighbors[rows, ranks]),
+                    "neighbor_id": neighbors[rows, ranks],
                     "distance": distances[rows, ranks],
                 }
             )
@@ -56,13 +68,7 @@ def _distances(result: Result) -> Iterator[pa.Table]:
         for first in range(0, len(band), step):
             rows, columns = np.triu_indices(min(step, len(band) - first), first + 1, band.shape[1])
             rows += first
-            yield pa.table(
-                {
-                    "id": result.ids.take(start + rows),
-                    "other_id": result.ids.take(start + columns),
-                    "distance": band[rows, columns],
-                }
-            )
+            yield pa.table({"id": start + rows, "other_id": start + columns, "distance": band[rows, columns]})
 
 
 def _vocabulary(result: Result) -> Iterator[pa.Table]:
@@ -82,41 +88,45 @@ def _skipped(result: Result) -> Iterator[pa.Table]:
     rows = result.part("catalog").table("documents").take(skipped["place"])
     names = pa.array([os.fsencode(x["name"]).decode(errors="replace") for x in result.manifest.corpus["files"]], TEXT)
     yield pa.table(
-        {"id": rows["id"], "file": names.take(rows["file"]), "row": rows["row"], "reason": skipped["reason"]}
+        {"id": skipped["place"], "file": names.take(rows["file"]), "row": rows["row"], "reason": skipped["reason"]}
     )
 
 
-def _segment_lists(result: Result) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """Ids, and their lists of segments. Those that the run did not store are computed here."""
+def _segment_lists(result: Result, wanted: Wanted) -> Iterator[tuple[NDArray[np.int64], pa.Array]]:
+    """Places, and their lists of segments. Those that the run did not store are computed here."""
+    places = np.arange(len(result.slots)) if wanted is None else np.flatnonzero(wanted)
+    counts = [x["rows"] for x in facts_of(result.root, result.parts("tokens"))]
+    order = np.argsort(result.slots[places])
+    chosen = dict(rows_by_piece(counts, result.slots[places[order]])) or {0: order}  # an empty table has columns too
     if stored := result.parts("segments"):
-        tables = list(read_tables(stored, "segments"))
+        tables = list(map(pa.Table.take, read_tables([stored[x] for x in chosen], "segments"), chosen.values()))
     else:
-        job = result.job("tokens", "segments")
-        texts = texts_of(result.root, result.parts("texts"))
-        tables = [segments.compute(part, job.segments.segmenter(job.tokens)) for part in texts]
-    lists, slots = pa.concat_tables(tables)["segments"].combine_chunks(), result.slots
-    for start in range(0, len(slots), step := BATCH_ROWS // 8):
-        yield result.ids[start : start + step], lists.take(slots[start : start + step])
+        job, texts = result.job("tokens", "segments"), texts_of(result.root, result.parts("texts"))
+        how = job.segments.segmenter(job.tokens)
+        tables = [segments.compute(texts[number].read().take(rows), how) for number, rows in chosen.items()]
+    lists, rows = pa.concat_tables(tables)["segments"].combine_chunks(), np.argsort(order)
+    for start in range(0, max(1, len(places)), step := BATCH_ROWS // 8):
+        yield places[start : start + step], lists.take(rows[start : start + step])
 
 
-def _segments(result: Result) -> Iterator[pa.Table]:
-    for ids, lists in _segment_lists(result):
+def _segments(result: Result, wanted: Wanted) -> Iterator[pa.Table]:
+    for places, lists in _segment_lists(result, wanted):
         starts = pa.LargeListArray.from_arrays(lists.offsets, lists.values.field("start"))
-        yield pa.table({"id": ids, "boundaries": pc.list_slice(starts, 1)})
+        yield pa.table({"id": places, "boundaries": pc.list_slice(starts, 1)})
 
 
-def _summaries(result: Result) -> Iterator[pa.Table]:
-    for ids, lists in _segment_lists(result):
+def _summaries(result: Result, wanted: Wanted) -> Iterator[pa.Table]:
+    for places, lists in _segment_lists(result, wanted):
         rows, table = pc.list_parent_indices(lists).to_numpy(), pa.Table.from_struct_array(lists.flatten())
         numbers = 1 + np.arange(len(rows)) - lists.offsets.to_numpy()[rows]
-        yield table.add_column(0, "id", ids.take(rows)).add_column(1, "segment", pa.array(numbers, pa.int32()))
+        yield table.add_column(0, "id", pa.array(places[rows])).add_column(1, "segment", pa.array(numbers, pa.int32()))
 
 
 def _predictions(result: Result) -> Iterator[pa.Table]:
     _require_labels(result)
     labels = result.part("catalog").table("labels")["label"]
     for votes in read_tables(result.parts("predictions"), "predictions"):
-        known = {"id": result.ids.take(votes["place"]), "label": labels.take(votes["place"])}
+        known = {"id": votes["place"], "label": labels.take(votes["place"])}
         yield pa.table({**known, "predicted": votes["predicted"], "score": votes["score"]})
 
 
@@ -161,6 +171,7 @@ def _scores(result: Result) -> Part:
 class Table:
     stage: str  # that a run must reach for it
     read: Callable[..., Iterator[pa.Table]]
+    costly: bool = False  # its reader is told which rows are wanted
 
 
 TABLES = {
@@ -175,7 +186,7 @@ TABLES = {
     "distances": Table("curves", _distances),
     "vocabulary": Table("vocabulary", _vocabulary),
     "positions": Table("vocabulary", _positions),
-    "segments": Table("tokens", _segments),
-    "summaries": Table("tokens", _summaries),
+    "segments": Table("tokens", _segments, costly=True),
+    "summaries": Table("tokens", _summaries, costly=True),
     "skipped": Table("curves", _skipped),
 }

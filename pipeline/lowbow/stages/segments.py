@@ -19,13 +19,13 @@ def plan(root: Location, texts: list[Texts], how: Segmenter) -> list[Task]:
 
 
 def segment_part(draft: Draft, source: Texts, how: Segmenter) -> Record:
-    draft.table("segments", table := compute(source, how))
+    draft.table("segments", table := compute(source.read(), how))
     return {"rows": len(table)}
 
 
-def compute(source: Texts, how: Segmenter) -> pa.Table:
+def compute(source: pa.Array, how: Segmenter) -> pa.Table:
     """A list of `segments` for each text."""
-    texts = source.read().fill_null("").to_pylist()
+    texts = source.fill_null("").to_pylist()
     rows = [
         [(*x, text[x.summary_start : x.summary_stop]) for x in segments]
         for text, segments in zip(texts, segment_all(texts, how), strict=True)
