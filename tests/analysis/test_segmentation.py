@@ -1,3 +1,4 @@
+import subprocess
 from itertools import combinations, pairwise
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import lowbow
-from corpus import run, worked, write
+from corpus import altered, run, worked, write
 from lowbow.geometry.pieces import best_cuts
 from lowbow.ragged import offsets_of
 from lowbow.stages import segments
@@ -116,3 +117,10 @@ def test_chois_documents_are_cut_mostly_at_their_joins(shared):
 def test_bad_arguments_are_refused(text, settings, message):
     with pytest.raises(lowbow.InputError, match=message):
         lowbow.segment(text, **settings)
+
+
+@pytest.mark.parametrize(("stored", "said"), [(False, "Working in"), (True, "Starting")])
+def test_a_job_that_stores_segments_takes_workers_from_a_smaller_size(news, stored, said):
+    program = altered("from lowbow.api import clusters; clusters.SEGMENTED_BYTES = 1000")
+    options = "--until=tokens", f"--set=segments.stored={str(stored).lower()}"
+    assert said in subprocess.run([*program, "run", news, *options], capture_output=True, text=True, check=True).stderr

@@ -182,7 +182,7 @@ VALUES = {
 
 @pytest.mark.parametrize("kind", VALUES, ids=str)
 @given(st.data())
-def test_json_lines_hold_each_value_as_python_would_spell_it(kind, data):
+def test_json_lines_give_each_value_back_with_its_type(kind, data):
     def expected(value):
         if isinstance(value, float):  # a float32 has its shortest spelling
             return float(str(kind.to_pandas_dtype()(value))) if np.isfinite(value) else str(value)

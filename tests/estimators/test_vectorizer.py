@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 import lowbow
 from corpus import texts
 from lowbow import InputError, LowbowVectorizer
+from lowbow.text.hashing import WordIndex
 
 TEXTS = ["a b c", None, "c b a a"]
 
@@ -76,9 +77,12 @@ def test_transform_needs_fit():
         LowbowVectorizer().transform(TEXTS)
 
 
-def test_a_text_alone_has_the_curve_that_it_has_among_many():
+def test_a_text_alone_has_the_curve_that_it_has_among_many(monkeypatch):
     """Alone, its few words are looked up in an index."""
     documents = [*texts(200), "é 猫 unheard w1", "unheard", ""]
     vectorizer = LowbowVectorizer(min_df=1).fit([*documents[:200], "猫 é"])
+    asked, find = [], WordIndex.find
+    monkeypatch.setattr(WordIndex, "find", lambda index, words: asked.append(words) or find(index, words))
     alone = [vectorizer.transform([text]).toarray()[0] for text in documents[190:]]
     assert_array_equal(alone, vectorizer.transform(documents)[190:].toarray())
+    assert len(asked) == len(alone)

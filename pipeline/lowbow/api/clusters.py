@@ -16,7 +16,7 @@ Reading a small file is all Python, which threads cannot share.
 """
 
 SEGMENTED_BYTES = 20_000_000
-"""In place of `SMALL_BYTES` if the run segments the text, most of which is Python too."""
+"""In place of `SMALL_BYTES` for a job that stores segments, as most of that work is Python too."""
 
 
 def choose_workers(
