@@ -180,10 +180,10 @@ def answers(monkeypatch):
     return errors
 
 
-def test_tasks_share_a_large_text_table(bucket, monkeypatch):
+def test_tasks_share_a_large_text_table(bucket, monkeypatch, cut_small):
     for module, name, size in (s3, "WHOLE_BYTES", 0), (files, "WHOLE_BYTES", 0), (stretches, "SIZE", 3000):
         monkeypatch.setattr(module, name, size)
-    monkeypatch.setattr(sizes, "READ_BYTES", 0)
+    cut_small(READ_BYTES=0, TEXT_BYTES=6000, BLOCK_VALUES=1 << 20)
     columns = messages(300)
     lines = [",".join(row) for row in [columns, *zip(*columns.values(), strict=True)]]
     s3.write(locate(f"{bucket}/a.csv"), "\n".join(lines).encode())

@@ -62,7 +62,7 @@ def test_each_stretch_has_its_own_rows(monkeypatch, name, encoding, data, end, p
 @pytest.fixture
 def saved(cut_small, monkeypatch):
     """Writes columns to a file, of which 120 messages are several reads."""
-    cut_small(BLOCK_VALUES=1 << 20, TEXT_BYTES=1 << 20)
+    cut_small(BLOCK_VALUES=1 << 20, TEXT_BYTES=9000)
     monkeypatch.setattr(stretches, "SIZE", 1000)
     monkeypatch.setattr(decoding, "PAGE", 500)
     monkeypatch.setattr(files, "WHOLE_BYTES", 0)

@@ -105,10 +105,11 @@ def assignment(sources: list[Source], reads: list[list[Unit]]) -> list[list[Reco
 
 
 def _units(index: int, source: Source) -> Iterator[Unit]:
+    most = sizes.TEXT_BYTES if source.layout else sizes.READ_BYTES
     start = first_row = rows = size = 0
     for number, (group_rows, group_bytes, *_) in enumerate(source.groups):
         group_bytes += group_rows * ROW_BYTES
-        if rows and size + group_bytes > sizes.READ_BYTES:
+        if rows and size + group_bytes > most:
             yield Unit(index, start, number, first_row, size)
             start, first_row, rows, size = number, first_row + rows, 0, 0
         rows, size = rows + group_rows, size + group_bytes

@@ -9,7 +9,7 @@ SMALL_READS = 4
 """More than these are joined, if they fit into one read. Their rows are tokenized again, but not searched again."""
 
 TEXT_BYTES = 12 << 20
-"""A read that turns out larger is cut into parts of this much text."""
+"""A read that turns out larger is cut into parts of this much text. A text table's reads have at most so much."""
 
 PART_TOKENS = 3 << 20
 """It is cut finer where characters or n-grams would give a part more tokens than this."""
