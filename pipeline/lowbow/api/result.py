@@ -15,6 +15,7 @@ from lowbow.geometry.curves import Curves
 from lowbow.geometry.kinds import Metric
 from lowbow.job.schema import Job
 from lowbow.job.validation import validate
+from lowbow.ragged import rows_by_piece
 from lowbow.stages.catalog import new_rows, select
 from lowbow.stages.curves import read_curves
 from lowbow.stages.distances import Tiles, open_tiles
@@ -23,7 +24,7 @@ from lowbow.storage import manifests
 from lowbow.storage.columns import TEXT, is_list
 from lowbow.storage.files import Location
 from lowbow.storage.manifests import Manifest
-from lowbow.storage.parts import Part
+from lowbow.storage.parts import Part, facts_of
 from lowbow.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,16 @@ class Result:
     def slots(self) -> NDArray[np.int64]:
         """By place."""
         return select(self.part("catalog"), "all").slots()
+
+    @cached_property
+    def _text_rows(self) -> list[int]:
+        return [x["rows"] for x in facts_of(self.root, self.parts("tokens"))]
+
+    def find_texts(self, places: NDArray[np.integer[Any]]) -> tuple[dict[int, NDArray[np.int64]], NDArray[np.int64]]:
+        """The rows of some documents by their part of text, and where each document stands among all those rows."""
+        slots = self.slots[places]
+        order = np.argsort(slots)
+        return dict(rows_by_piece(self._text_rows, slots[order])), np.argsort(order)
 
     @property
     def metric(self) -> Metric:

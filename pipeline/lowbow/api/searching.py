@@ -22,7 +22,6 @@ from lowbow.stages.catalog import select
 from lowbow.stages.corpus import Texts, texts_of
 from lowbow.stages.curves import read_entries, read_points, space_of, values_per_entry
 from lowbow.stages.vocabulary import read_for_numbering
-from lowbow.storage.parts import facts_of
 from lowbow.storage.waiting import ahead
 from lowbow.text.tokenizer import Tokenizer, tokenize
 from lowbow.text.tokens import Tokens
@@ -146,10 +145,6 @@ class Finder:
         return self.result.as_in_corpus(pa.table(columns))
 
     @cached_property
-    def _text_offsets(self) -> NDArray[np.int64]:
-        return offsets_of(np.array([x["rows"] for x in facts_of(self.result.root, self.result.parts("tokens"))]))
-
-    @cached_property
     def _texts(self) -> list[Texts]:
         return texts_of(self.result.root, self.result.parts("texts"))
 
@@ -160,11 +155,8 @@ class Finder:
 
     def starts(self, places: NDArray[np.integer[Any]], length: int = START) -> pa.Array:
         """The first characters of some documents."""
-        slots, offsets = self.result.slots[places], self._text_offsets
-        numbers = offsets.searchsorted(slots, "right") - 1
+        chosen, order = self.result.find_texts(places)
         read = self._starts if length == START else self._read_starts
-        wanted = np.unique(numbers).tolist()
-        texts = ahead(self.result.root, lambda x: read(x, length), wanted, sizes.LARGE_LEAD)
-        pieces = [next(texts).take(slots[numbers == x] - offsets[x]) for x in wanted]
-        order = np.argsort(np.argsort(numbers, kind="stable"))
+        texts = ahead(self.result.root, lambda x: read(x, length), list(chosen), sizes.LARGE_LEAD)
+        pieces = [next(texts).take(rows) for rows in chosen.values()]
         return pa.chunked_array(pieces, pa.large_string()).combine_chunks().take(order)

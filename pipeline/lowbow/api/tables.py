@@ -16,14 +16,13 @@ from lowbow.api import duplicates
 from lowbow.api.result import Result
 from lowbow.errors import InputError
 from lowbow.geometry.kernels import attention
-from lowbow.ragged import rows_by_piece
 from lowbow.stages import segments
 from lowbow.stages.corpus import texts_of
 from lowbow.stages.lists import read_each
 from lowbow.stages.studies import describe
 from lowbow.stages.vocabulary import read_vocabulary
 from lowbow.storage.columns import TEXT
-from lowbow.storage.parts import Part, facts_of, read_tables
+from lowbow.storage.parts import Part, read_tables
 
 BATCH_ROWS = 1 << 19
 
@@ -95,18 +94,17 @@ def _skipped(result: Result) -> Iterator[pa.Table]:
 def _segment_lists(result: Result, wanted: Wanted) -> Iterator[tuple[NDArray[np.int64], pa.Array]]:
     """Places, and their lists of segments. Those that the run did not store are computed here."""
     places = np.arange(len(result.slots)) if wanted is None else np.flatnonzero(wanted)
-    counts = [x["rows"] for x in facts_of(result.root, result.parts("tokens"))]
-    order = np.argsort(result.slots[places])
-    chosen = dict(rows_by_piece(counts, result.slots[places[order]])) or {0: order}  # an empty table has columns too
+    chosen, order = result.find_texts(places)
+    chosen = chosen or {0: order}  # an empty table has columns too
     if stored := result.parts("segments"):
         tables = list(map(pa.Table.take, read_tables([stored[x] for x in chosen], "segments"), chosen.values()))
     else:
         job, texts = result.job("tokens", "segments"), texts_of(result.root, result.parts("texts"))
         how = job.segments.segmenter(job.tokens)
         tables = [segments.compute(texts[number].read().take(rows), how) for number, rows in chosen.items()]
-    lists, rows = pa.concat_tables(tables)["segments"].combine_chunks(), np.argsort(order)
+    lists = pa.concat_tables(tables)["segments"].combine_chunks()
     for start in range(0, max(1, len(places)), step := BATCH_ROWS // 8):
-        yield places[start : start + step], lists.take(rows[start : start + step])
+        yield places[start : start + step], lists.take(order[start : start + step])
 
 
 def _segments(result: Result, wanted: Wanted) -> Iterator[pa.Table]:

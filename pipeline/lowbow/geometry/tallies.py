@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lowbow.geometry.jit import compiled
+from lowbow.geometry.metrics import Doubles
 
 Numbers = NDArray[np.int64]
-Doubles = NDArray[np.float64]
 
 
 class Tally(NamedTuple):

@@ -15,7 +15,7 @@ from lowbow.errors import InputError
 from lowbow.storage.decoding import LARGEST_TEXT, TextFile, batched
 from lowbow.storage.headers import find_header, reader
 from lowbow.storage.records import Record
-from lowbow.storage.stretches import Cutter, Stretch
+from lowbow.storage.stretches import Cutter, Stretch, joined
 
 MOST_SEPARATORS = 5_000_000
 """In one row, quoted or not. Each could make a cell, which takes far more memory than its character."""
@@ -31,8 +31,11 @@ class _Survey(NamedTuple):
     schema: pa.Schema
     stretches: list[Stretch]
     layout: Record
-    rows: int
     indented: int  # rows whose first cell is empty
+
+    @property
+    def rows(self) -> int:
+        return joined(self.stretches).rows
 
 
 def describe(file: TextFile, text: str) -> tuple[pa.Schema, list[Stretch], Record]:
@@ -63,12 +66,12 @@ def describe(file: TextFile, text: str) -> tuple[pa.Schema, list[Stretch], Recor
 
 
 def _survey(file: TextFile, layout: Record, text: str) -> _Survey:
-    names, cutter, rows, indented = layout["names"], Cutter(), 0, 0
+    names, cutter, indented = layout["names"], Cutter(), 0
     others = {column for column, name in enumerate(names) if name.casefold() != text.strip().casefold()}
     texts = [column for column in range(len(names)) if column not in others]
     listed, unknown = set(), others
     for line, _, cells in _rows(file, layout, 0, layout["skip"], cutter):
-        rows, indented = rows + 1, indented + (not cells[0])
+        indented += not cells[0]
         cutter.add(len(cells[texts[0]]) if texts else 0, line)
         for column in [x for x in unknown if _trimmed(cells[x])]:
             if _as_list(cells[column]) is None:
@@ -79,7 +82,7 @@ def _survey(file: TextFile, layout: Record, text: str) -> _Survey:
         pa.large_list(pa.large_string()) if x in listed & unknown else pa.large_string() for x in range(len(names))
     ]
     fields = [(name, kind) for name, kind in zip(names, kinds, strict=True) if name]
-    return _Survey(pa.schema(fields), cutter.stretches(), {**layout, "text": [names[x] for x in texts]}, rows, indented)
+    return _Survey(pa.schema(fields), cutter.stretches(), {**layout, "text": [names[x] for x in texts]}, indented)
 
 
 def _trimmed(cell: str) -> str:
@@ -132,8 +135,8 @@ def _rows(
         rows = reader(islice(lines, skip, None), separator, True, layout["quoted"])
         try:
             for cells in rows:
-                joined, last = "".join(cells), skip + rows.line_num
-                if joined.strip() and not _is_header(cells, names):
+                content, last = "".join(cells), skip + rows.line_num
+                if content.strip() and not _is_header(cells, names):
                     if len(cells) < named or "".join(cells[len(names) :]).strip():
                         count = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
                         raise _QuoteError(
@@ -141,7 +144,7 @@ def _rows(
                             f"{len(names)}. Put quotes around a cell that holds a separator or a line break, and give "
                             "every row all its cells."
                         )
-                    yield last, len(joined), cells + [""] * (len(names) - len(cells))
+                    yield last, len(content), cells + [""] * (len(names) - len(cells))
                 line, characters, separators = last + 1, 0, 0
         except csv.Error as error:
             raise _QuoteError(
